@@ -1,0 +1,1 @@
+"""The controller: learn, plan, limit, stop."""

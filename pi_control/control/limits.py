@@ -1,0 +1,73 @@
+"""Limits enforced after the plan, whatever it says."""
+
+import math
+
+import numpy as np
+
+from pi_control.dynamics.model import LearnedModel
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.robot.robot import Robot
+
+_MARGIN = 0.01  # of the range
+_BRAKING_SHARE = 0.4  # of the acceleration that full effort gives, on which we count to stop
+
+
+def position_margin(robot: Robot) -> Array:
+    """(n,) how far the robot is kept from each end of a range."""
+    return np.where(robot.wraps, 0.0, _MARGIN * (robot.max_position - robot.min_position))
+
+
+def clamp_effort(robot: Robot, effort: Array, previous: Array, dt: float) -> Array:
+    """Within the limits of size and of rate. An effort that is not finite stays as it was."""
+    effort = np.where(np.isfinite(effort), effort, previous)
+    change = robot.max_effort_rate * dt
+    effort = np.minimum(np.maximum(effort, previous - change), previous + change)
+    return np.minimum(np.maximum(effort, -robot.max_effort), robot.max_effort)
+
+
+class MotionGuard:
+    """Keeps each motor's joint under its speed limit, and slow enough to stop within its range."""
+
+    def __init__(self, model: LearnedModel) -> None:
+        self._model, robot = model, model.robot
+        margin = position_margin(robot)
+        braking = _BRAKING_SHARE * model.prior.acceleration_scale
+        reversal_s = np.zeros(model.n)
+        reversal_s[robot.actuated] = robot.max_effort / robot.max_effort_rate
+        low, high = robot.min_position + margin, robot.max_position - margin
+        self._limits = np.array([low, high, robot.max_velocity, braking, reversal_s]).T.copy()
+        self._change = np.zeros(model.m)
+
+    def limit(self, effort: Array, state: Array, acceleration: Array, dt: float) -> Array:
+        """`effort`, corrected if the `acceleration` (n,) that it gives would break a limit."""
+        actuated, change = self._model.robot.actuated, self._change
+        if not _needed_change(self._limits, actuated, state, acceleration, dt, change):
+            return effort
+        mobility = np.linalg.inv(self._model.mass_matrix(state[: self._model.n]))
+        return effort + np.linalg.solve(mobility[np.ix_(actuated, actuated)], change)
+
+
+@kernel
+def _allowed_speed(room: float, max_speed: float, braking: float, lag_s: float) -> float:
+    """The speed from which braking that begins after `lag_s` ends within `room`."""
+    if room < 0.0:
+        return max(room / (4.0 * lag_s), -0.1 * max_speed)
+    slack = braking * lag_s
+    return min(math.sqrt(slack**2 + 2.0 * braking * room) - slack, max_speed)
+
+
+@kernel
+def _needed_change(
+    limits: Array, actuated: Array, state: Array, acceleration: Array, dt: float, out: Array
+) -> bool:
+    n, needed = len(acceleration), False
+    for i in range(len(actuated)):
+        j = actuated[i]
+        low, high, max_speed, braking, reversal_s = limits[j]
+        q, v, lag_s = state[j], state[n + j], 2.0 * dt + reversal_s
+        fastest = _allowed_speed(high - q, max_speed, braking, lag_s)
+        slowest = -_allowed_speed(q - low, max_speed, braking, lag_s)
+        speed = v + dt * acceleration[j]
+        out[i] = (min(max(speed, slowest), fastest) - speed) / dt
+        needed = needed or out[i] != 0.0
+    return needed

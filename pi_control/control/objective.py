@@ -1,0 +1,35 @@
+"""From the user's weights to the planner's cost, in the robot's own scales."""
+
+import numpy as np
+
+from pi_control.control.limits import position_margin
+from pi_control.control.settings import Settings
+from pi_control.dynamics.model import LearnedModel
+from pi_control.solvers.costs import Cost
+
+_POSITION_LIMIT_WEIGHT = 200.0  # both relative to the largest position weight
+_SPEED_LIMIT_WEIGHT = 10.0
+_SPEED_SHARE = 0.9  # of the limit, at which its cost begins
+
+
+def build_cost(settings: Settings, model: LearnedModel) -> Cost:
+    """The cost, with an empty reference."""
+    robot, n = model.robot, model.n
+    shares = np.array([settings.joint.get(name, {}).get("weight", 1.0) for name in robot.joints])
+    motors = np.isin(np.arange(n), robot.actuated)
+    scale = max(settings.position_weight * shares.max(), 1.0)
+    margin, speed = position_margin(robot), _SPEED_SHARE * robot.max_velocity
+    return Cost(
+        reference=np.zeros((0, 3 * n)),
+        state=np.append(settings.position_weight * shares, settings.velocity_weight * shares),
+        effort=settings.effort_weight / robot.max_effort**2,
+        effort_change=settings.effort_change_weight / robot.max_effort**2,
+        acceleration=motors * settings.acceleration_weight / model.prior.acceleration_scale**2,
+        limit=scale * np.repeat([_POSITION_LIMIT_WEIGHT, _SPEED_LIMIT_WEIGHT], n),
+        low=np.append(robot.min_position + margin, -speed),
+        high=np.append(robot.max_position - margin, speed),
+        wraps=np.append(robot.wraps, np.zeros(n, dtype=bool)),
+        dt=1.0 / settings.rate,
+        terminal_s=settings.terminal_weight,
+        temperature=settings.temperature,
+    )

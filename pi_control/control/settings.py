@@ -1,0 +1,183 @@
+"""Every parameter of the controller: its type, default, range, unit and meaning."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from pi_control.control.schema import Parameter, flatten, parameter, parameters_of
+from pi_control.errors import InputError, raise_problems, suggest
+
+MAX_JOINTS = 32
+# What ROS itself puts on a node, and so into `ros2 param dump`.
+_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    urdf: str = parameter(str, "", "URDF or xacro: a path or a package:// address.")
+    robot_description: str = parameter(str, "", "The URDF's text, where `urdf` is not set.")
+    joints: tuple[str, ...] = parameter(
+        str, (), "The joints that move; all others are locked. Required.", is_list=True
+    )
+    actuated_joints: tuple[str, ...] = parameter(
+        str, (), "Those with a motor, in the order of the commands. Default: all.", is_list=True
+    )
+    gravity_compensated: bool = parameter(
+        bool, None, "True if the robot adds the torque that carries its own weight. Required."
+    )
+    goal: tuple[float, ...] = parameter(
+        float, (), "The first goal, rad or m for each joint. Default: hold the pose.", is_list=True
+    )
+    rate: float = parameter(float, 50.0, "Control rate, Hz.", bounds=(5.0, 1000.0))
+    seed: int = parameter(int, 0, "Seeds excitation and restarts.", bounds=(0, 2**31 - 1))
+
+    prior: str = parameter(
+        str, "urdf", "What the model takes from the URDF.", choices=("urdf", "inertia", "none")
+    )
+    learning: bool = parameter(bool, True, "False freezes the model.", live=True)
+    max_points: int = parameter(int, 32, "Points that the Gaussian process holds.", bounds=(1, 1000))
+    refit_period: float = parameter(
+        float, 10.0, "Longest wait between hyper-parameter refits, s of data.", bounds=(0.1, 3600.0)
+    )
+    excitation: float = parameter(
+        float,
+        0.1,
+        "Share of full effort added at random while the model knows too little.",
+        bounds=(0.0, 1.0),
+        live=True,
+    )
+
+    solver: str = parameter(str, "forward_backward", "The planner.", choices=("forward_backward",))
+    horizon: int = parameter(int, 30, "Length of the plan, steps.", bounds=(2, 400), live=True)
+    sweep_order: int = parameter(
+        int, 2, "2 carries curvature and yields gains; 1 is the paper's update.", bounds=(1, 2)
+    )
+    sweeps: int = parameter(
+        int, 2, "Most sweeps of a plan in one step.", bounds=(1, 1000), live=True
+    )
+    restarts: bool = parameter(
+        bool, True, "Try random starts while the plan ends away from the goal.", live=True
+    )
+    propagate_uncertainty: bool = parameter(bool, True, "False plans on the model's mean alone.")
+    adapt_control_cost: bool = parameter(
+        bool, True, "False fixes the cost of a correction, whatever the model's uncertainty."
+    )
+    temperature: float = parameter(
+        float,
+        0.01,
+        "λ. Lower is more optimistic where the model is unsure.",
+        bounds=(1e-4, 1.0),
+        live=True,
+    )
+    position_weight: float = parameter(
+        float, 1.0, "Cost of position error, per rad² or m² and s.", bounds=(0.0, 10.0), live=True
+    )
+    velocity_weight: float = parameter(
+        float, 0.005, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
+    )
+    acceleration_weight: float = parameter(
+        float,
+        0.001,
+        "Cost per s of the acceleration that full effort gives a motor's joint.",
+        bounds=(0.0, 0.1),
+        live=True,
+    )
+    effort_weight: float = parameter(
+        float,
+        0.0,
+        "Cost per s of full effort. It makes an arm sag.",
+        bounds=(0.0, 1.0),
+        live=True,
+    )
+    effort_change_weight: float = parameter(
+        float,
+        0.001,
+        "Cost per s of changing effort by its full size at each step.",
+        bounds=(0.0, 0.1),
+        live=True,
+    )
+    terminal_weight: float = parameter(
+        float, 0.5, "For how long the last knot's error counts, s.", bounds=(0.0, 10.0), live=True
+    )
+
+    autostart: bool = parameter(bool, False, "Node: configure, then activate once state arrives.")
+    compute_budget: float = parameter(
+        float,
+        0.5,
+        "Node: share of the period after which a step begins no further sweep.",
+        bounds=(0.05, 1.0),
+        live=True,
+    )
+    state_timeout: float = parameter(
+        float, 0.15, "Node: age at which a joint's state is stale, s.", bounds=(0.01, 2.0)
+    )
+
+    joint: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
+
+    def as_parameters(self) -> dict[str, Any]:
+        return flatten(dataclasses.asdict(self))
+
+
+PARAMETERS = parameters_of(Settings)
+_POSITIVE = 1e-6, 1e9
+JOINT_PARAMETERS = {
+    "weight": Parameter(
+        float, 1.0, "Multiplies this joint's position and velocity cost.", (0.0, 20.0), live=True
+    ),
+    "max_effort": Parameter(float, None, "Replaces the URDF's limit, N·m or N.", _POSITIVE),
+    "max_effort_rate": Parameter(float, None, "Limit on its change, N·m/s or N/s.", _POSITIVE),
+    "max_velocity": Parameter(float, None, "Replaces the URDF's limit, rad/s or m/s.", _POSITIVE),
+    "min_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
+    "max_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
+    "rotor_inertia": Parameter(float, None, "At the joint, kg·m² or kg.", (0.0, 1e6)),
+    "locked_position": Parameter(float, None, "Where a joint outside `joints` stands. Default: 0."),
+}
+
+
+def belongs_to_ros(name: str) -> bool:
+    return name.partition(".")[0] in _ROS_PARAMETERS
+
+
+def find_parameter(name: str) -> Parameter:
+    """The declaration of `rate`, say, or of `joint.elbow.weight`."""
+    group, _, rest = name.partition(".")
+    joint, _, key = rest.rpartition(".")
+    if group == "joint" and joint:
+        if key not in JOINT_PARAMETERS:
+            raise InputError(f"`{name}` is no parameter. {suggest(key, JOINT_PARAMETERS)}")
+        return JOINT_PARAMETERS[key]
+    if name not in PARAMETERS:
+        raise InputError(f"`{name}` is no parameter. {suggest(name, PARAMETERS)}")
+    return PARAMETERS[name]
+
+
+def parse_settings(parameters: Mapping[str, Any]) -> Settings:
+    """Check all the parameters, nested or dotted. A value of None is unset."""
+    values: dict[str, Any] = {}
+    joints: dict[str, dict[str, float]] = {}
+    given = {k: v for k, v in flatten(parameters).items() if v is not None}
+    problems = []
+    for name, value in given.items():
+        if belongs_to_ros(name):
+            continue
+        try:
+            parsed = find_parameter(name).parse(name, value)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        if name in PARAMETERS:
+            values[name] = parsed
+        else:
+            joint, _, key = name.removeprefix("joint.").rpartition(".")
+            joints.setdefault(joint, {})[key] = parsed
+    if not (values.get("urdf") or values.get("robot_description")):
+        problems.append("`urdf` is not set. Give the URDF's path, or its text as robot_description.")
+    if "joints" not in given or len(values.get("joints", "?")) not in range(1, MAX_JOINTS + 1):
+        problems.append(f"`joints` must list from 1 to {MAX_JOINTS} of the URDF's joints.")
+    if "gravity_compensated" not in given:
+        problems.append(
+            "`gravity_compensated` is not set. Set it to true if zero torque floats the robot, "
+            "and to false if gravity acts on it."
+        )
+    raise_problems("Parameters", problems)
+    return Settings(**values, joint=joints)

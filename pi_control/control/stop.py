@@ -1,0 +1,127 @@
+"""Bringing the rig to rest. It holds whatever we sent last, so a stop is a closed loop.
+
+The stop damps the motors' share of the momentum M v, not their speed: a cart whose pole still
+swings then stays where it is once the force is gone. Momentum changes by the impulse that we
+send, so without fresh state the stop still knows how much is left.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from pi_control.control.limits import clamp_effort
+from pi_control.numerics.compiled import Array
+from pi_control.robot.rigid_body import RigidBody
+from pi_control.robot.robot import Robot
+
+MAX_BRAKING_S = 1.0
+_MAX_DAMPING_PER_S = 15.0
+_AT_REST_S = 0.2  # of small effort, after which braking ends early
+_SMALL_EFFORT = 0.02  # of the limit
+
+
+class StopModel(Protocol):
+    def mass_matrix(self, q: Array) -> Array: ...
+
+    def holding_effort(self, q: Array) -> Array: ...
+
+
+class UrdfStopModel:
+    """The bare URDF, for when the learned model fails."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._body, self._actuated = RigidBody(robot), robot.actuated
+
+    def mass_matrix(self, q: Array) -> Array:
+        return self._body.mass_matrix(q)
+
+    def holding_effort(self, q: Array) -> Array:
+        return self._body.torque(q, np.zeros(len(q)), np.zeros(len(q)))[self._actuated]
+
+
+class Stop:
+    """A rig that supports itself is braked, then gets exactly zero. Any other is held for ever."""
+
+    def __init__(
+        self, robot: Robot, models: Sequence[StopModel], holds: bool, rate: float, effort: Array
+    ) -> None:
+        """Uses the first of `models` that works. `effort` (m,) is the one now in force."""
+        self._robot, self._models, self.holds, self._dt = robot, list(models), holds, 1.0 / rate
+        self._damping = min(0.3 * rate, _MAX_DAMPING_PER_S)
+        self.effort = effort
+        self.finished = False  # at zero, or at rest and holding
+        n, m = len(robot.joints), len(robot.actuated)
+        self._mass, self._momentum = np.zeros((m, n)), np.zeros(m)
+        self._support, self._trim = effort if holds else np.zeros(m), np.zeros(m)
+        self._q: Array | None = None
+        self._anchor: Array | None = None
+        self._sample_time = self._began = self._time = self._moving_at = math.nan
+        self._fresh = False
+
+    def sense(self, t: float, q: Array, v: Array) -> None:
+        """Take a sample; v may be NaN."""
+        trust = 1.0
+        if np.isnan(v).any():
+            if self._q is None or t < self._sample_time:
+                self._q, self._sample_time = q, t
+            if t - self._sample_time < 0.5 * self._dt:
+                return
+            v, trust = self._robot.difference(q, self._q) / (t - self._sample_time), 0.5
+        self._q, self._sample_time, self._fresh = q, t, True
+        self._evaluate(q)
+        self._momentum += trust * (self._mass @ v - self._momentum)
+
+    def coast(self, effort: Array, duration_s: float) -> None:
+        """Account for a mean `effort` that acted unseen."""
+        self._momentum += (effort - self._support - self._trim) * duration_s
+
+    def step(self, t: float) -> Array:
+        """The effort (m,) to apply from t on. Times need only be steady."""
+        if math.isnan(self._began):
+            self._began = self._moving_at = self._time = t
+        if not self._fresh:
+            self.coast(self.effort, t - self._time)
+        self._time = t
+        braking = -self._damping * self._momentum
+        if (np.abs(braking) > _SMALL_EFFORT * self._robot.max_effort).any():
+            self._moving_at = t
+        left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - self._dt
+        if self.holds:
+            self.finished = self.finished or left_s <= 0.0
+            wanted = braking + self._hold()
+        elif self.finished or left_s <= 0.0:
+            wanted = np.zeros(len(braking))
+        else:
+            reach = self._robot.max_effort_rate * left_s  # what can be taken back in time
+            wanted = np.clip(braking, -reach, reach)
+        self.effort = clamp_effort(self._robot, wanted, self.effort, self._dt)
+        self.finished = self.finished or (left_s <= 0.0 and not self.effort.any())
+        self._fresh = False
+        return self.effort
+
+    def _hold(self) -> Array:
+        """Support, and a spring with integral action toward where the first braking ended."""
+        if self._fresh and self._q is not None:
+            if self._anchor is None or self._time - self._began < 2.0 / self._damping:
+                self._anchor = self._q
+            spring = self._mass @ self._robot.difference(self._anchor, self._q)
+            spring *= 0.4 * self._damping**2
+            limit = self._robot.max_effort
+            self._trim += 0.15 * self._damping * self._dt * spring
+            self._trim = np.clip(self._trim, -limit - self._support, limit - self._support)
+            return self._support + self._trim + spring
+        return self._support + self._trim
+
+    def _evaluate(self, q: Array) -> None:
+        while self._models:
+            try:
+                mass = self._models[0].mass_matrix(q)[self._robot.actuated]
+                support = self._models[0].holding_effort(q) if self.holds else self._support
+                if np.isfinite(mass).all() and np.isfinite(support).all():
+                    self._mass, self._support = mass, support
+                    return
+            except Exception:  # the fault that we are stopping for may lie in this model
+                pass
+            self._models.pop(0)

@@ -1,0 +1,1 @@
+"""The learned model of a robot, and the estimate of its state."""

@@ -1,0 +1,115 @@
+"""A Gaussian belief over w = (q, v, u), carried through one step (eq. 10).
+
+An error in a weight is the same error at every step, so it is carried as a sensitivity, beside
+the covariance of the errors that are new at each step: Σ = white + sensitivity sensitivityᵀ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import add_gram, add_scaled, copy_matrix, copy_vector, multiply
+
+_MAX_VARIANCE = 1e4  # says "anywhere" and keeps an unstable open loop from overflowing
+
+
+class Belief(NamedTuple):
+    white: Array  # (s, s)
+    sensitivity: Array  # (s, P)
+    white_rows: Array  # (n, s) scratch
+    sensitivity_rows: Array  # (n, P) scratch
+
+
+def empty_belief(joints: int, size: int, weights: int) -> Belief:
+    shapes = (size, size), (size, weights), (joints, size), (joints, weights)
+    return Belief(*(np.zeros(shape) for shape in shapes))
+
+
+@kernel
+def transpose(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j], matrix[j, i] = matrix[j, i], matrix[i, j]
+
+
+@kernel
+def integrate(state: Array, acceleration: Array, dt: float) -> None:
+    """Move (q, v, ...) on by dt, in place."""
+    n = len(acceleration)
+    for j in range(n):
+        state[j] += dt * (state[n + j] + 0.5 * dt * acceleration[j])
+        state[n + j] += dt * acceleration[j]
+
+
+@kernel
+def _integrate_rows(rows: Array, accelerations: Array, dt: float) -> None:
+    """`integrate`, on every column."""
+    n, width = accelerations.shape
+    for j in range(n):
+        add_scaled(dt, rows[n + j], rows[j], width)
+        add_scaled(0.5 * dt * dt, accelerations[j], rows[j], width)
+        add_scaled(dt, accelerations[j], rows[n + j], width)
+
+
+@kernel
+def advance_covariance(
+    covariance: Array, jacobian: Array, noise: Array, dt: float, scratch: Array
+) -> None:
+    """Σ ← F Σ Fᵀ + Σ_f, for an acceleration with `jacobian` (n, s) and covariance `noise`."""
+    for _ in range(2):
+        multiply(jacobian, covariance, scratch)
+        _integrate_rows(covariance, scratch, dt)
+        transpose(covariance)
+    n = len(noise)
+    for i in range(n):
+        for j in range(n):
+            velocity_noise = dt * dt * noise[i, j]
+            covariance[n + i, n + j] += velocity_noise
+            covariance[i, n + j] += 0.5 * dt * velocity_noise
+            covariance[n + i, j] += 0.5 * dt * velocity_noise
+            covariance[i, j] += 0.25 * dt * dt * velocity_noise
+
+
+@kernel
+def _replace_effort_rows(gains: Array, rows: Array, scratch: Array) -> None:
+    m = len(gains)
+    multiply(gains, rows, scratch[:m])
+    for i in range(m):
+        copy_vector(scratch[i], rows[len(rows) - m + i])
+
+
+@kernel
+def apply_feedback(belief: Belief, gains: Array) -> None:
+    """Replace the last effort by the next, which `gains` (m, s) make a function of w."""
+    _replace_effort_rows(gains, belief.sensitivity, belief.sensitivity_rows)
+    for _ in range(2):
+        _replace_effort_rows(gains, belief.white, belief.white_rows)
+        transpose(belief.white)
+
+
+@kernel
+def total_covariance(belief: Belief, out: Array) -> None:
+    copy_matrix(belief.white, out)
+    add_gram(belief.sensitivity, out)
+    largest = 0.0
+    for i in range(2 * len(belief.white_rows)):
+        largest = max(largest, out[i, i])
+    if largest > _MAX_VARIANCE:
+        change = _MAX_VARIANCE / largest - 1.0
+        for i in range(len(out)):
+            row = belief.sensitivity[i]
+            add_scaled(change, out[i], out[i], len(out))
+            add_scaled(change, belief.white[i], belief.white[i], len(out))
+            add_scaled((change + 1.0) ** 0.5 - 1.0, row, row, len(row))
+
+
+@kernel
+def advance(belief: Belief, jacobian: Array, persistent: Array, white: Array, dt: float) -> None:
+    """One step, with the acceleration's Jacobian and its two kinds of error."""
+    advance_covariance(belief.white, jacobian, white, dt, belief.white_rows)
+    rows = belief.sensitivity_rows
+    multiply(jacobian, belief.sensitivity, rows)
+    for j in range(len(rows)):
+        add_scaled(1.0, persistent[j], rows[j], rows.shape[1])
+    _integrate_rows(belief.sensitivity, rows, dt)

@@ -1,0 +1,127 @@
+"""The state behind noisy sensors: an extended Kalman filter on the learned model.
+
+Its state is (q, v, offset), where the offset is the torque that the model misses. It measures
+the sensors' noise itself, so users set none.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.dynamics.belief import advance_covariance, integrate
+from pi_control.dynamics.model import LearnedModel
+from pi_control.dynamics.rollout import OFFSET_LIFETIME_S, Start
+from pi_control.dynamics.sensor_noise import SensorNoise
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import add_scaled, copy_vector
+
+_MAX_STEP_S = 0.03
+_ERROR_LIFETIME_S = 0.02  # of the part of the model's error that is taken as white
+_MAX_INNOVATION = 3.0  # in standard deviations: beyond it, the prediction is at fault
+
+
+class _Filter(NamedTuple):
+    mean: Array  # (3n,)
+    covariance: Array  # (3n, 3n)
+    jacobian: Array  # (n, 3n) scratch
+    rows: Array  # (n, 3n) scratch
+    noise: Array  # (n, n) scratch
+
+
+class StateEstimator:
+    def __init__(self, model: LearnedModel) -> None:
+        self._model, n = model, model.n
+        shapes = 3 * n, (3 * n, 3 * n), (n, 3 * n), (n, 3 * n), (n, n)
+        self._filter = _Filter(*(np.zeros(shape) for shape in shapes))
+        self._min_noise = (0.003 * model.prior.acceleration_scale) ** 2
+        self.noise = SensorNoise(n)
+
+    @property
+    def state(self) -> Array:
+        """(2n,) q, never wrapped, and v."""
+        return self._filter.mean[: 2 * self._model.n]
+
+    @property
+    def offset(self) -> Array:
+        return self._filter.mean[2 * self._model.n :]
+
+    def restart(self, measured: Array, error_variance: Array) -> None:
+        """Begin at `measured` (2n,), whose velocities may be NaN."""
+        n, missing = self._model.n, np.isnan(measured)
+        self._filter.mean[:] = np.append(np.where(missing, 0.0, measured), np.zeros(n))
+        variance = np.append(np.where(missing, 1.0, self.noise.std**2), error_variance)
+        self._filter.covariance[:] = np.diag(variance)
+        self.noise.restart(measured)
+
+    def update(self, measured: Array, effort: Array, dt: float, error_variance: Array) -> None:
+        """Take the sample that came after `dt` under the mean `effort`.
+
+        `error_variance` (n,) is that of the model's torque.
+        """
+        n, steps = self._model.n, math.ceil(dt / _MAX_STEP_S)
+        expected_change = -self.state[n:]
+        for _ in range(steps):
+            step = self._model.local(self.state, effort, self.offset, dt / steps)
+            results = step.acceleration, step.jacobian, step.compliance
+            _predict(self._filter, *results, error_variance, self._min_noise, dt / steps)
+        expected_change += self.state[n:]
+        self.noise.update(measured, expected_change, dt)
+        _correct(self._filter, measured, self.noise.std)
+        if not math.isfinite(self._filter.mean.sum()):
+            self.restart(measured, error_variance)
+
+    def start(self, effort: Array, last_effort: Array, ahead_s: float) -> Start:
+        """The belief `ahead_s` after the last sample, if `effort` acts until then."""
+        n, size = self._model.n, 2 * self._model.n + self._model.m
+        state, steps = np.append(self.state, last_effort), math.ceil(ahead_s / _MAX_STEP_S)
+        for _ in range(steps):
+            step = self._model.local(state[: 2 * n], effort, self.offset, ahead_s / steps)
+            integrate(state, step.acceleration, ahead_s / steps)
+        covariance = np.zeros((size, size))
+        covariance[: 2 * n, : 2 * n] = self._filter.covariance[: 2 * n, : 2 * n]
+        return Start(state, covariance, self.offset.copy())
+
+
+@kernel
+def _predict(
+    state: _Filter,
+    acceleration: Array,
+    jacobian: Array,
+    compliance: Array,
+    error_variance: Array,
+    min_noise: Array,
+    dt: float,
+) -> None:
+    n, decay = len(acceleration), math.exp(-dt / OFFSET_LIFETIME_S)
+    for i in range(n):
+        copy_vector(jacobian[i], state.jacobian[i, : 2 * n])
+        for j in range(n):
+            state.jacobian[i, 2 * n + j] = -compliance[i, j]
+            noise = min_noise[i] if i == j else 0.0
+            for k in range(n):
+                noise += compliance[i, k] * error_variance[k] * compliance[j, k]
+            state.noise[i, j] = noise * _ERROR_LIFETIME_S / dt
+    integrate(state.mean, acceleration, dt)
+    advance_covariance(state.covariance, state.jacobian, state.noise, dt, state.rows)
+    for i in range(2 * n, 3 * n):
+        state.mean[i] *= decay
+        for j in range(3 * n):
+            state.covariance[i, j] *= decay
+            state.covariance[j, i] *= decay
+        state.covariance[i, i] += (1.0 - decay**2) * error_variance[i - 2 * n]
+
+
+@kernel
+def _correct(state: _Filter, measured: Array, noise_std: Array) -> None:
+    size, row = len(state.mean), state.rows[0]
+    for i in range(len(measured)):
+        if not math.isnan(measured[i]):
+            innovation = measured[i] - state.mean[i]
+            needed = (innovation / _MAX_INNOVATION) ** 2 - noise_std[i] ** 2
+            state.covariance[i, i] = max(state.covariance[i, i], needed)
+            variance = state.covariance[i, i] + noise_std[i] ** 2
+            copy_vector(state.covariance[i], row)
+            add_scaled(innovation / variance, row, state.mean, size)
+            for j in range(size):
+                add_scaled(-row[j] / variance, row, state.covariance[j], size)

@@ -1,0 +1,160 @@
+"""The learned model of one robot: a prior, its posterior, and the ways to run them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pi_control.dynamics.belief import empty_belief
+from pi_control.dynamics.priors import build_prior
+from pi_control.dynamics.rollout import (
+    EffortLimits,
+    Path,
+    Policy,
+    Spread,
+    Start,
+    empty_rollout,
+    roll_out,
+)
+from pi_control.dynamics.transition import Transition, empty_transition
+from pi_control.dynamics.validity import Validity
+from pi_control.errors import InputError
+from pi_control.gp.posterior import Posterior, prior_posterior
+from pi_control.numerics.compiled import Array
+from pi_control.robot.rigid_body import RigidBody
+from pi_control.robot.robot import Robot
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A Gaussian for each knot, the first being the start; q, then v."""
+
+    mean: Array  # (rows + 1, 2n)
+    cov: Array  # (rows + 1, 2n, 2n)
+
+
+class LearnedModel:
+    def __init__(
+        self, robot: Robot, prior: str, gravity_compensated: bool, max_points: int
+    ) -> None:
+        self.robot = robot
+        self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
+        loaded = _motors_carry_weight(robot)
+        if gravity_compensated and loaded and m < n:
+            raise InputError(
+                "`gravity_compensated` is true, but the robot has passive joints and its motors "
+                "carry weight. Turn the robot's own compensation off and set it to false."
+            )
+        self.supports_itself = gravity_compensated or not loaded
+        weightless = gravity_compensated and m == n
+        self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
+        self.prior = build_prior(prior, robot, self.body)
+        self.max_points = max_points
+        self._validity = Validity(self.prior)
+        posterior = prior_posterior(self.prior.guess, max_points)
+        self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
+        self._belief = empty_belief(n, 2 * n + m, len(posterior.weights))
+        self._unlimited = EffortLimits(np.full(m, np.inf), np.full(m, np.inf))
+        self._start = Start(np.zeros(2 * n + m), np.zeros((2 * n + m,) * 2), np.zeros(n))
+        self._one_knot, self._one_knot_out = empty_rollout(1, n, m), empty_rollout(1, n, m)
+        self.install(posterior, self.prior.guess.weight_mean)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.step.gp
+
+    def install(self, posterior: Posterior, valid_weights: Array | None = None) -> None:
+        """Use `posterior` from now on. Call it again after each update of that posterior."""
+        weights = self.step.weights
+        if valid_weights is None:
+            valid_weights = self._validity.nearest_valid(posterior, weights)
+        weights[:] = valid_weights
+        if posterior is not self.step.gp:
+            self.step = self.step._replace(gp=posterior)
+        np.subtract(posterior.alpha, posterior.coupling @ weights, out=self.step.alpha)
+        if self.prior.basis.knows_drift:
+            rigid = weights[: self.prior.lift.shape[1]]
+            self.body.set_parameters(self.prior.parameters + self.prior.lift @ rigid)
+
+    def roll_out(
+        self,
+        start: Start,
+        limits: EffortLimits,
+        source: tuple[Path, Policy],
+        target: tuple[Path, Spread],
+        dt: float,
+        *,
+        shift: int = 0,
+        step_size: float = 0.0,
+        propagate: bool = False,
+    ) -> None:
+        """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
+        scalars = shift, step_size, dt, propagate
+        knots = roll_out(self.step, self._belief, start, limits, *source, *scalars, *target)
+        self._answer(knots, with_regressor=propagate)
+
+    def _answer(self, knots: Iterator[int], with_regressor: bool) -> None:
+        derivatives, regressor = self.body.update_derivatives, self.body.update_regressor
+        if with_regressor and self.prior.basis.knows_drift:
+            for _ in knots:
+                derivatives()
+                regressor()
+        elif self.prior.basis.knows_inertia:
+            for _ in knots:
+                derivatives()
+        else:
+            for _ in knots:
+                pass
+
+    def local(
+        self, state: Array, effort: Array, offset: Array, dt: float, with_errors: bool = False
+    ) -> Transition:
+        """One step from (q, v) = `state`. The result is valid until the model's next use."""
+        (reference, policy, _), (path, _, spread) = self._one_knot, self._one_knot_out
+        start, guess = self._start, reference.accelerations
+        start.state[: 2 * self.n], start.offset[:] = state, offset
+        reference.states[1, 2 * self.n :], guess[:] = effort, 0.0
+        source, target = (reference, policy), (path, spread)
+        self.roll_out(start, self._unlimited, source, target, dt)
+        guess[:] = path.accelerations
+        self.roll_out(start, self._unlimited, source, target, dt, propagate=with_errors)
+        return self.step
+
+    def predict(self, state: Array, efforts: Array, dt: float) -> Prediction:
+        """Open loop from a known (q, v), under one row of `efforts` for each `dt`."""
+        n, knots = self.n, len(efforts)
+        reference, policy, _ = empty_rollout(knots, n, self.m)
+        path, _, spread = empty_rollout(knots, n, self.m)
+        reference.states[1:, 2 * n :] = efforts
+        start = Start(np.append(state, np.zeros(self.m)), self._start.covariance, np.zeros(n))
+        for _ in range(2):  # the first pass gives the second its Newton guesses
+            source, target = (reference, policy), (path, spread)
+            self.roll_out(start, self._unlimited, source, target, dt, propagate=True)
+            reference.accelerations[:] = path.accelerations
+        return Prediction(path.states[:, : 2 * n], spread.covariances[:, : 2 * n, : 2 * n])
+
+    def mass_matrix(self, q: Array) -> Array:
+        """(n, n). Where the prior has none, a diagonal one from the motors' learned effect."""
+        if self.prior.basis.knows_inertia:
+            return self.body.mass_matrix(q)
+        n, actuated = self.n, self.robot.actuated
+        moving = np.append(q, np.full(n, 0.1))  # clear of sticking, which would hide the effect
+        gain = self.local(moving, np.zeros(self.m), np.zeros(n), 1e-3).jacobian[actuated, 2 * n :]
+        typical = self.prior.acceleration_scale[actuated] / self.robot.max_effort
+        inertia = np.ones(n)
+        inertia[actuated] = 1.0 / np.maximum(np.diag(gain), 0.3 * typical)
+        return np.diag(inertia)
+
+    def holding_effort(self, q: Array) -> Array:
+        """(m,) what keeps the actuated joints at rest at q, friction aside."""
+        rest = np.zeros(self.n)
+        # Over a vanishing step, friction has no time to act.
+        step = self.local(np.append(q, rest), np.zeros(self.m), rest, 1e-9)
+        falling = step.acceleration.copy()
+        return -(self.mass_matrix(q) @ falling)[self.robot.actuated]
+
+
+def _motors_carry_weight(robot: Robot) -> bool:
+    body, rest = RigidBody(robot), np.zeros(len(robot.joints))
+    weight = np.array([body.torque(q, rest, rest) for q in robot.sample_positions(12)])
+    return bool(np.any(np.abs(weight[:, robot.actuated]) > 1e-4 * robot.max_effort))

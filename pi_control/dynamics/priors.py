@@ -1,0 +1,211 @@
+"""What each prior takes from the URDF, and how unsure it is of the rest.
+
+Every prior has the form  S u = known(q, v, a) + features(q, v, a, u) w + f(q, v, u).
+
+    prior     known                   features
+    urdf      the rigid-body torque   its regressor; friction
+    inertia   M(q) a                  friction; monomials of sin q, cos q and v
+    none      a                       the same, and monomials with u
+
+All sizes are relative to the robot's own scales, so that a new robot needs no tuning.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from pi_control.dynamics.basis import FACTORS, Basis
+from pi_control.gp.posterior import Hyperparameters
+from pi_control.numerics.compiled import Array
+from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
+from pi_control.robot.robot import Robot
+
+_POSES = 12
+_MAX_MONOMIALS_PER_JOINT = 72
+_SIGNAL_SHARE = {"urdf": 0.02, "inertia": 0.05, "none": 0.1}  # of the torque scale
+
+
+@dataclass(frozen=True)
+class Prior:
+    basis: Basis
+    guess: Hyperparameters
+    relevance: Array  # (P,) 1 where a refit may rescale the weight's prior
+    torque_scale: Array  # (n,) in the units of the model's equation
+    acceleration_scale: Array  # (n,) what full effort gives
+    parameters: Array  # (11 n,) the URDF's inertial parameters
+    lift: Array  # (11 n, R) from rigid-body weights to corrections of those
+    mass_matrices: Array  # (poses, n, n) the URDF's, over the range
+    mass_slopes: Array  # (poses, n, n, R) their change with the rigid-body weights
+    change_root: Array  # (C, any) spread that a new payload adds to the weights `changeable`
+    changeable: slice
+
+
+def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
+    """`body` must have gravity only if the prior is to know of it."""
+    n, poses = len(robot.joints), robot.sample_positions(_POSES)
+    masses = np.array([np.eye(n) if name == "none" else body.mass_matrix(q) for q in poses])
+    acceleration, torque = _scales(name, robot, masses)
+    speed = np.sqrt(acceleration)  # reached within half a radian or metre
+    point_scale = np.concatenate([np.ones(n), speed, robot.max_effort])
+    atom_scale = np.concatenate([[1.0], point_scale, np.ones(2 * n)])
+
+    parameters = body.parameters()
+    columns, lift = np.zeros(0, dtype=np.int64), np.zeros((len(parameters), 0))
+    rigid_root, mass_slopes = np.zeros((0, 0)), np.zeros((_POSES, n, n, 0))
+    if name == "urdf":
+        columns, reduction = _identifiable(robot, body)
+        spread, payload_spread = _parameter_spread(robot, body, masses)
+        covariance = reduction @ spread @ spread.T @ reduction.T
+        rigid_root = np.linalg.cholesky(covariance + 1e-10 * np.diag(np.diag(covariance)))
+        lift = spread @ np.linalg.pinv(reduction @ spread)
+        slopes = [[body.inertial_regressor(q, unit) for unit in np.eye(n)] for q in poses]
+        mass_slopes = np.array(slopes)[..., columns]
+
+    friction_share = np.full(n, 0.01)
+    friction_share[robot.actuated] = 0.1
+    viscous = [(j, (1 + n + j,), friction_share[j]) for j in range(n)]
+    drift = [] if name == "urdf" else _drift_monomials(robot, with_effort=name == "none")
+    terms = viscous + [(j, atoms, share) for j in range(n) for atoms, share in drift]
+    monomials = np.array([[*atoms, 0, 0, 0, 0][:FACTORS] for _, atoms, _ in terms])
+    monomial_joints = np.array([j for j, _, _ in terms])
+    monomial_std = np.array([share for _, _, share in terms]) * torque[monomial_joints]
+    monomial_std /= atom_scale[monomials].prod(axis=1)
+
+    rigid = len(columns)
+    mean = np.zeros(rigid + n + len(terms))
+    std = np.concatenate([friction_share * torque, monomial_std])
+    if name == "urdf":
+        mean[rigid:] = np.concatenate([robot.friction, robot.damping])
+        std = np.hypot(std, 0.5 * mean[rigid:])
+        changeable = slice(0, rigid)
+        change_root = np.hstack([reduction @ payload_spread, 0.1 * rigid_root])
+    else:
+        changeable = slice(2 * n, len(mean))
+        change_root = np.diag(0.3 * std[changeable])
+    inputs, length_scales = _inputs(robot, speed, with_effort=name == "none")
+    return Prior(
+        basis=Basis(
+            variables=np.array([0, *range(len(point_scale)), *range(n), *range(n)]),
+            inputs=inputs,
+            rigid_columns=columns,
+            monomials=monomials,
+            monomial_joints=monomial_joints,
+            actuated=robot.actuated,
+            knows_inertia=name != "none",
+            knows_drift=name == "urdf",
+        ),
+        guess=Hyperparameters(
+            length_scales=length_scales,
+            signal_std=_SIGNAL_SHARE[name] * torque,
+            noise_std=0.003 * torque,
+            weight_mean=mean,
+            weight_root=scipy.linalg.block_diag(rigid_root, np.diag(std)),
+        ),
+        relevance=(np.arange(len(mean)) >= rigid + 2 * n).astype(float),
+        torque_scale=torque,
+        acceleration_scale=acceleration,
+        parameters=parameters,
+        lift=lift,
+        mass_matrices=masses,
+        mass_slopes=mass_slopes,
+        change_root=change_root,
+        changeable=changeable,
+    )
+
+
+def _scales(name: str, robot: Robot, masses: Array) -> tuple[Array, Array]:
+    """The typical acceleration and torque of each joint."""
+    if name == "none":
+        one_g = np.where(robot.revolute, 40.0, 10.0)  # for a turning joint, a quarter metre out
+        return one_g, one_g
+    gain = np.abs(np.linalg.inv(masses)[:, :, robot.actuated]) * robot.max_effort
+    inertia = np.diagonal(masses, axis1=1, axis2=2).mean(axis=0)
+    acceleration = np.maximum(gain.max(axis=2).mean(axis=0), 1.0)
+    acceleration[robot.actuated] = robot.max_effort / inertia[robot.actuated]
+    # A URDF without rotor inertia makes a geared wrist look a hundred times quicker than it is.
+    return np.minimum(acceleration, 200.0), inertia * acceleration
+
+
+def _inputs(robot: Robot, speed: Array, with_effort: bool) -> tuple[Array, Array]:
+    """The atoms that the Gaussian process sees, and their first length scales."""
+    n, size = len(robot.joints), 2 * len(robot.joints) + len(robot.actuated)
+    scales = {}
+    for j in range(n):
+        if robot.wraps[j]:
+            scales[1 + size + j] = scales[1 + size + n + j] = 1.5
+        else:
+            scales[1 + j] = 0.5 * (robot.max_position[j] - robot.min_position[j])
+        scales[1 + n + j] = min(1.5 * speed[j], robot.max_velocity[j])
+    if with_effort:
+        scales.update({1 + 2 * n + i: 2 * limit for i, limit in enumerate(robot.max_effort)})
+    return np.array(list(scales)), np.array(list(scales.values()))
+
+
+def _drift_monomials(robot: Robot, with_effort: bool) -> list[tuple[tuple[int, ...], float]]:
+    """Atoms and prior share of the terms that mechanics produces, simplest first, to a budget."""
+    n, size = len(robot.joints), 2 * len(robot.joints) + len(robot.actuated)
+    circles = [(1 + size + j, 1 + size + n + j) for j in np.argsort(robot.order)]
+    circles = [c for c in circles if robot.revolute[c[0] - 1 - size]]
+    neighbours = [p for a, b in itertools.pairwise(circles) for p in itertools.product(a, b)]
+    harmonics = [(atom, cosine) for sine, cosine in circles for atom in (sine, cosine)]
+    angles: list[list[tuple[int, ...]]] = [
+        [()],
+        [(atom,) for circle in circles for atom in circle],
+        [*neighbours, *(harmonics if with_effort else [])],
+    ]
+    speeds = list(itertools.combinations_with_replacement(range(1 + n, 1 + 2 * n), 2))
+    efforts = [(atom,) for atom in range(1 + 2 * n, 1 + size)] if with_effort else []
+    groups: list[tuple[list[tuple[int, ...]], int, float]] = [
+        ([()], 0, 0.3),
+        ([()], 1, 0.5),
+        (list(efforts), 0, 1.0),
+        (list(efforts), 1, 1.0),
+        ([()], 2, 0.3),
+        (list(speeds), 0, 0.1),
+        (list(speeds), 1, 0.2),
+        (list(efforts), 2, 0.3),
+        (list(speeds), 2, 0.1),
+    ]
+    terms: list[tuple[tuple[int, ...], float]] = []
+    for motions, degree, share in groups:
+        group = [(motion + angle, share) for motion in motions for angle in angles[degree]]
+        if len(terms) + len(group) <= _MAX_MONOMIALS_PER_JOINT:
+            terms += group
+    return terms
+
+
+def _identifiable(robot: Robot, body: RigidBody) -> tuple[Array, Array]:
+    """Independent columns of the regressor, and `reduction`: regressor = columns · reduction."""
+    rng = np.random.default_rng(0)
+    stacked = np.vstack(
+        [body.regressor(q, *rng.normal(size=(2, len(q)))) for q in robot.sample_positions(40)]
+    )
+    _, triangle, pivots = scipy.linalg.qr(stacked, mode="economic", pivoting=True)
+    sizes = np.abs(np.diag(triangle))
+    columns = np.sort(pivots[: np.count_nonzero(sizes > 1e-4 * sizes[0])]).astype(np.int64)
+    return columns, np.linalg.lstsq(stacked[:, columns], stacked, rcond=None)[0]
+
+
+def _parameter_spread(robot: Robot, body: RigidBody, masses: Array) -> tuple[Array, Array]:
+    """Roots of the covariance of the URDF's errors: of all of them, and of a payload alone."""
+    n, parameters = len(robot.joints), body.parameters()
+    links = parameters[:-n].reshape(n, LINK_PARAMETERS)
+    sizes = body.link_sizes()
+    reach = max(sizes.sum(), 0.1)
+    sizes = np.maximum(sizes, 0.1 * reach)
+    # What a unit of misplaced mass does to each parameter of its link.
+    levers = np.array([[1.0, *[size] * 3, *[0.5 * size**2] * 6] for size in sizes])
+    total_mass = max(links[:, 0].sum(), 0.01)
+    misplaced = 0.1 * np.maximum(links[:, 0], 0.02 * total_mass)
+    payload = 0.1 * total_mass * body.end_links()
+
+    rotor = 0.05 * np.diagonal(masses, axis1=1, axis2=2).mean(axis=0)
+    rotor[robot.actuated] += robot.revolute[robot.actuated] * robot.max_effort / 200.0
+    rotor = np.where(parameters[-n:] > 0, 0.3 * parameters[-n:], rotor[np.argsort(robot.order)])
+
+    payload_root = np.diag(np.concatenate([(payload[:, None] * levers).ravel(), np.zeros(n)]))
+    own_root = np.diag(np.concatenate([(misplaced[:, None] * levers).ravel(), rotor]))
+    density = scipy.linalg.block_diag(*(0.3 * link[:, None] for link in links), np.zeros((n, 0)))
+    return np.hstack([density, own_root, payload_root]), payload_root

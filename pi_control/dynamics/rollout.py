@@ -1,0 +1,130 @@
+"""The forward pass: a policy run on the learned model over H knots."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.dynamics.belief import (
+    Belief,
+    advance,
+    apply_feedback,
+    integrate,
+    total_covariance,
+)
+from pi_control.dynamics.transition import Transition, begin, solve, spread
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import add_gram, clip, copy_matrix, copy_vector
+
+OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
+
+
+class Path(NamedTuple):
+    """A mean trajectory. The state at knot k is (q, v, the effort that led there)."""
+
+    states: Array  # (H + 1, s)
+    accelerations: Array  # (H, n)
+    jacobians: Array  # (H, n, s) ∂a/∂(q, v, u)
+
+
+class Policy(NamedTuple):
+    """u = the path's + step size · correction + gains · (state - the path's)."""
+
+    corrections: Array  # (H, m)
+    gains: Array  # (H, m, s)
+
+
+class Spread(NamedTuple):
+    covariances: Array  # (H + 1, s, s) of (q, v, u)
+    model_errors: Array  # (H, n, n) Σ_f, as a covariance of the acceleration
+
+
+class Start(NamedTuple):
+    state: Array  # (s,)
+    covariance: Array  # (s, s)
+    offset: Array  # (n,) the torque that the model now misses
+
+
+class EffortLimits(NamedTuple):
+    size: Array  # (m,)
+    change: Array  # (m,) per knot
+
+
+def empty_rollout(knots: int, n: int, m: int) -> tuple[Path, Policy, Spread]:
+    s = 2 * n + m
+    return (
+        Path(np.zeros((knots + 1, s)), np.zeros((knots, n)), np.zeros((knots, n, s))),
+        Policy(np.zeros((knots, m)), np.zeros((knots, m, s))),
+        Spread(np.zeros((knots + 1, s, s)), np.zeros((knots, n, n))),
+    )
+
+
+@kernel
+def effort_bounds(limits: EffortLimits, i: int, previous: float) -> tuple[float, float]:
+    """The efforts that motor i may take after `previous`."""
+    size, change = limits.size[i], limits.change[i]
+    return clip(previous - change, -size, size), clip(previous + change, -size, size)
+
+
+@kernel
+def roll_out(
+    step: Transition,
+    belief: Belief,
+    start: Start,
+    limits: EffortLimits,
+    reference: Path,
+    policy: Policy,
+    shift: int,
+    step_size: float,
+    dt: float,
+    propagate: bool,
+    path: Path,
+    uncertainty: Spread,
+) -> Iterator[int]:
+    """Fill `path` by following `reference` from its knot `shift`; past its end, its last knot.
+
+    With `propagate`, moment matching fills `uncertainty`; without, it is taken as it stands.
+    Yields once a knot, for the caller to have Pinocchio answer.
+    """
+    n, s, point = len(step.acceleration), len(step.point), step.point
+    copy_vector(start.state, path.states[0])
+    copy_vector(start.offset, step.offset)
+    copy_matrix(start.covariance, belief.white)
+    belief.sensitivity[:] = 0.0
+    offset_decay = math.exp(-dt / OFFSET_LIFETIME_S)
+    knots, last = len(path.accelerations), len(reference.accelerations) - 1
+    for k in range(knots):
+        r, state = min(k + shift, last), path.states[k]
+        copy_vector(state, point)
+        for i in range(s - 2 * n):
+            effort = reference.states[r + 1, 2 * n + i] + step_size * policy.corrections[r, i]
+            for j in range(s):
+                effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
+            low, high = effort_bounds(limits, i, state[2 * n + i])
+            point[2 * n + i] = clip(effort, low, high)
+        for j in range(n):
+            # The reference's acceleration, plus our departure from it at the last knot.
+            step.acceleration[j] = reference.accelerations[r, j]
+            if k > 0:
+                before = reference.accelerations[min(k - 1 + shift, last), j]
+                step.acceleration[j] += path.accelerations[k - 1, j] - before
+        begin(step, dt)
+        yield k
+        if propagate:
+            apply_feedback(belief, policy.gains[r])
+            total_covariance(belief, uncertainty.covariances[k])
+        solve(step, uncertainty.covariances[k], dt)
+        if propagate:
+            spread(step, uncertainty.covariances[k])
+            advance(belief, step.jacobian, step.persistent, step.white, dt)
+            copy_matrix(step.white, uncertainty.model_errors[k])
+            add_gram(step.persistent, uncertainty.model_errors[k])
+        copy_vector(step.acceleration, path.accelerations[k])
+        copy_matrix(step.jacobian, path.jacobians[k])
+        copy_vector(point, path.states[k + 1])
+        integrate(path.states[k + 1], step.acceleration, dt)
+        for j in range(n):
+            step.offset[j] *= offset_decay
+    if propagate:
+        total_covariance(belief, uncertainty.covariances[knots])

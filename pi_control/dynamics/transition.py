@@ -1,0 +1,205 @@
+"""One step of the learned model, by the implicit midpoint rule.
+
+    q' = q + v dt + a dt²/2,    v' = v + a dt,    where a solves
+    S u = known(q_m, v_m, a) + monomials + f + friction(v') + offset
+
+at q_m = q + v dt/2 and v_m = v + a dt/2. One Newton step from a guess of a needs one call to
+Pinocchio, which falls between `begin` and `solve`. Friction is stiff, so it is solved exactly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.dynamics.basis import (
+    FRICTION_SPEED,
+    Basis,
+    add_monomials,
+    evaluate_atoms,
+    fill_features,
+    input_moments,
+)
+from pi_control.gp.moments import Moments, empty_moments, match_covariance, match_mean
+from pi_control.gp.posterior import Posterior
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import (
+    add_rows,
+    clip,
+    copy_matrix,
+    copy_vector,
+    dot,
+    invert,
+    multiply,
+    multiply_transposed,
+)
+from pi_control.robot.rigid_body import Exchange
+
+
+class Transition(NamedTuple):
+    """The model as kernels see it, the step's input, its results, and scratch."""
+
+    basis: Basis
+    gp: Posterior
+    body: Exchange
+    weights: Array  # (P,) those in use: the posterior's, made physically valid
+    alpha: Array  # (n, N) the process's coefficients at those weights
+
+    point: Array  # (s,) w = (q, v, u)
+    offset: Array  # (n,) a disturbing torque
+    acceleration: Array  # (n,) the guess, then the result
+
+    jacobian: Array  # (n, s) ∂a/∂w
+    compliance: Array  # (n, n) -∂a/∂offset
+    persistent: Array  # (n, P) the error of a for each independent error of the weights
+    white: Array  # (n, n) the covariance of the rest of its error
+
+    moments: Moments
+    midpoint: Array  # (s,)
+    atoms: Array  # (2, atoms) values and slopes
+    inputs: Array  # (2, D) means and expected slopes
+    input_covariance: Array  # (D, D)
+    torque_jacobian: Array  # (n, s)
+    by_joint: Array  # (3, n) imbalance, friction, slip
+    square: Array  # (2, n, n)
+    by_weight: Array  # (2, n, P)
+
+
+def empty_transition(basis: Basis, gp: Posterior, body: Exchange) -> Transition:
+    (n, points), p, d = gp.alpha.shape, len(gp.weights), len(basis.inputs)
+    s = 2 * n + len(basis.actuated)
+    leading = p, (n, points), s, n, n, (n, s), (n, n), (n, p), (n, n)
+    scratch = s, (2, len(basis.variables)), (2, d), (d, d), (n, s), (3, n), (2, n, n), (2, n, p)
+    return Transition._make(
+        [basis, gp, body, *map(np.zeros, leading), empty_moments(gp), *map(np.zeros, scratch)]
+    )
+
+
+@kernel
+def begin(step: Transition, dt: float) -> None:
+    """Find the midpoint, and hand it to Pinocchio."""
+    n, point, middle = len(step.acceleration), step.point, step.midpoint
+    copy_vector(point, middle)
+    for j in range(n):
+        middle[j] += 0.5 * dt * point[n + j]
+        middle[n + j] += 0.5 * dt * step.acceleration[j]
+        i = step.body.order[j]
+        step.body.q[i] = middle[j]
+        step.body.v[i] = middle[n + j] if step.basis.knows_drift else 0.0
+        step.body.a[i] = step.acceleration[j]
+
+
+@kernel
+def _imbalance(step: Transition, covariance: Array) -> None:
+    """The torque that is missing at the guess, friction aside; its Jacobian; the mass matrix."""
+    basis, body, n = step.basis, step.body, len(step.acceleration)
+    torque, jacobian, mass = step.by_joint[0], step.torque_jacobian, step.square[0]
+    jacobian[:] = 0.0
+    for i in range(n):
+        row = body.order[i]
+        torque[i] = body.torque[row] if basis.knows_inertia else step.acceleration[i]
+        torque[i] += step.offset[i]
+        for j in range(n):
+            column = body.order[j]
+            mass[i, j] = body.mass[column, row] if basis.knows_inertia else 1.0 * (i == j)
+            if basis.knows_inertia:
+                jacobian[i, j] = body.torque_by_q[column, row]
+                jacobian[i, n + j] = body.torque_by_v[column, row]
+    if basis.knows_inertia:
+        for i in range(len(basis.actuated)):
+            torque[basis.actuated[i]] -= step.point[2 * n + i]
+            jacobian[basis.actuated[i], 2 * n + i] = -1.0
+
+    atoms, slopes, mean, input_slopes = step.atoms[0], step.atoms[1], step.inputs[0], step.inputs[1]
+    evaluate_atoms(step.midpoint, n, atoms, slopes)
+    add_monomials(basis, step.weights, atoms, slopes, torque, jacobian)
+    input_moments(basis, atoms, slopes, covariance, mean, input_slopes, step.input_covariance)
+    match_mean(step.gp, step.alpha, mean, step.input_covariance, step.moments)
+    for j in range(n):
+        torque[j] += step.moments.mean[j]
+        for d in range(len(mean)):
+            step.moments.slope[j, d] *= input_slopes[d]
+            jacobian[j, basis.variables[basis.inputs[d]]] += step.moments.slope[j, d]
+
+
+@kernel
+def _apply_friction(
+    coulomb: Array, v: Array, dt: float, compliance: Array, a: Array, friction: Array, slip: Array
+) -> None:
+    """Solve for the friction at the end of the step, by projected Gauss-Seidel, and correct a."""
+    friction[:] = 0.0
+    for _ in range(30):
+        settled = True
+        for j in range(len(a)):
+            free_speed = v[j] + dt * (a[j] + compliance[j, j] * friction[j])
+            grip = FRICTION_SPEED + coulomb[j] * dt * compliance[j, j]
+            slip[j] = clip(free_speed / grip, -1.0, 1.0)
+            change = coulomb[j] * slip[j] - friction[j]
+            friction[j] += change
+            for i in range(len(a)):
+                a[i] -= compliance[i, j] * change
+            settled = settled and abs(change) <= 1e-9 * coulomb[j]
+        if settled:
+            break
+
+
+@kernel
+def solve(step: Transition, covariance: Array, dt: float) -> None:
+    """The mean acceleration and its Jacobian, where the point has `covariance` (s, s)."""
+    _imbalance(step, covariance)
+    n, a, rigid = len(step.acceleration), step.acceleration, len(step.basis.rigid_columns)
+    torque, friction, slip = step.by_joint[0], step.by_joint[1], step.by_joint[2]
+    jacobian, newton, compliance = step.torque_jacobian, step.square[0], step.compliance
+    for i in range(n):
+        for j in range(n):
+            newton[i, j] += 0.5 * dt * jacobian[i, n + j]
+            jacobian[i, n + j] += 0.5 * dt * jacobian[i, j]
+    copy_matrix(newton, compliance)
+    invert(compliance)
+    for i in range(n):
+        a[i] -= dot(compliance[i], torque, n)
+
+    coulomb = step.weights[rigid : rigid + n]
+    _apply_friction(coulomb, step.point[n : 2 * n], dt, compliance, a, friction, slip)
+    for j in range(n):
+        if abs(slip[j]) < 1.0:
+            # A sticking joint is a stiff damper: a rank-one change of the inverse.
+            damping = coulomb[j] / FRICTION_SPEED
+            jacobian[j, n + j] += damping
+            factor = dt * damping / (1.0 + dt * damping * compliance[j, j])
+            copy_vector(compliance[j], torque)
+            for i in range(n):
+                share = factor * compliance[i, j]
+                for k in range(n):
+                    compliance[i, k] -= share * torque[k]
+    for i in range(n):
+        for k in range(len(step.point)):
+            jacobian[i, k] = -jacobian[i, k]
+    multiply(compliance, jacobian, step.jacobian)
+
+
+@kernel
+def spread(step: Transition, covariance: Array) -> None:
+    """After `solve`: the error of the acceleration that its Jacobian does not account for."""
+    basis, body, gp, moments = step.basis, step.body, step.gp, step.moments
+    n, features, whitened = len(step.acceleration), step.by_weight[0], step.by_weight[1]
+    slip = step.by_joint[2]
+    fill_features(basis, step.atoms[0], slip, body.regressor, body.a, body.order, features)
+    for a in range(gp.count[0]):
+        moments.expected_kernel[a] = -moments.expected_kernel[a]
+    for j in range(n):
+        add_rows(moments.expected_kernel, gp.coupling[j], features[j], gp.count[0])
+    multiply(features, gp.weight_root, whitened)
+    multiply(step.compliance, whitened, step.persistent)
+
+    match_covariance(gp, step.alpha, step.input_covariance, moments)
+    remainder, linear = moments.covariance, moments.by_input
+    for i in range(n):
+        for d in range(len(linear)):
+            row, linear[d] = covariance[basis.variables[basis.inputs[d]]], 0.0
+            for e in range(len(linear)):
+                linear[d] += row[basis.variables[basis.inputs[e]]] * moments.slope[i, e]
+        for j in range(n):
+            remainder[i, j] -= dot(moments.slope[j], linear, len(linear))
+        remainder[i, i] = max(remainder[i, i], 0.0) + gp.noise_variance[i]
+    multiply(step.compliance, remainder, step.square[0])
+    multiply_transposed(step.square[0], step.compliance, step.white)

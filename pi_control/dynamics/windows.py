@@ -1,0 +1,158 @@
+"""From noisy samples at any rate to observations of the model's equation.
+
+Samples are averaged into bins of about 20 ms, and the equation is evaluated at each bin. An
+observation is a smooth window over five of these, applied to both sides alike: that removes
+most of the noise that differencing makes, and no bias comes of the filter.
+"""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.dynamics.basis import FRICTION_SPEED, Basis, evaluate_atoms, fill_features
+from pi_control.dynamics.model import LearnedModel
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import clip, dot
+from pi_control.robot.rigid_body import Exchange
+
+_MIN_BIN_S = 0.015
+_WEIGHTS = np.array([1.0, 3.0, 4.0, 3.0, 1.0]) / 12
+_HOP = 2  # bins between windows
+_FIRST_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [0.5, 0.0, -0.5]) ** 2))
+_SECOND_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [1.0, -2.0, 1.0]) ** 2))
+
+
+class Window(NamedTuple):
+    """Means over one window, or the values at one of its bins."""
+
+    inputs: Array  # (D,)
+    features: Array  # (n, P)
+    targets: Array  # (n,) the torque that the URDF's part of the model leaves unexplained
+    q: Array  # (n,)
+    acceleration_variance: Array  # (n,) that the sensors put into a window's mean
+    sticking: Array  # (n,) the share of the time in which friction could point either way
+
+
+class Windows:
+    def __init__(self, model: LearnedModel) -> None:
+        self._model = model
+        n, m, prior = model.n, model.m, model.prior
+        shapes = [(len(prior.basis.inputs),), (n, len(prior.relevance)), (n,), (n,), (n,), (n,)]
+        ends = np.cumsum([math.prod(shape) for shape in shapes])
+        self._layout = list(zip([0, *ends[:-1]], ends, shapes, strict=True))
+        # One packed Window for each of the last bins, in a ring.
+        self._ring = np.zeros((len(_WEIGHTS), ends[-1]))
+        self._views = [self._unpack(row) for row in self._ring]
+        self._sum = np.zeros(2 + 2 * n + m)  # count, t, q, v, impulse
+        self._bins: deque[Array] = deque(maxlen=3)
+        self._point, self._slip = np.zeros(2 * n + m), np.zeros(n)
+        self._atoms = np.zeros((2, len(prior.basis.variables)))
+        self.restart()
+
+    def restart(self) -> None:
+        """No window spans this moment."""
+        self._sum[:] = 0.0
+        self._bins.clear()
+        self._evaluated = 0
+        self._elapsed_s, self._bin_start_s = 0.0, -math.inf
+        self._impulse = np.zeros(self._model.m)
+
+    def add(self, measured: Array, effort: Array, dt: float, noise_std: Array) -> Window | None:
+        """Take the sample (2n,) that came after `dt` under the mean `effort`."""
+        self._elapsed_s += dt
+        self._impulse += dt * effort
+        self._sum += np.concatenate([(1.0, self._elapsed_s), measured, self._impulse])
+        if self._elapsed_s - self._bin_start_s < _MIN_BIN_S:
+            return None
+        self._sum[1:] /= self._sum[0]
+        self._bins.append(self._sum.copy())
+        self._sum[:], self._bin_start_s = 0.0, self._elapsed_s
+        if len(self._bins) < 3:
+            return None
+        self._evaluate(self._views[self._evaluated % len(_WEIGHTS)], noise_std)
+        self._evaluated += 1
+        beyond_first = self._evaluated - len(_WEIGHTS)
+        if beyond_first < 0 or beyond_first % _HOP:
+            return None
+        return self._unpack(np.roll(_WEIGHTS, self._evaluated) @ self._ring)
+
+    def _unpack(self, packed: Array) -> Window:
+        return Window(*(packed[start:end].reshape(shape) for start, end, shape in self._layout))
+
+    def _evaluate(self, out: Window, noise_std: Array) -> None:
+        model, prior, (before, middle, after) = self._model, self._model.prior, self._bins
+        exchange, point, slip = model.body.exchange, self._point, self._slip
+        _differentiate(before, middle, after, noise_std, prior.basis, exchange, point, slip, out)
+        if prior.basis.knows_inertia:
+            model.body.update_regressor()
+        _fill(prior.basis, exchange, prior.parameters, point, slip, self._atoms, out)
+
+
+@kernel
+def _differentiate(
+    before: Array,
+    middle: Array,
+    after: Array,
+    noise_std: Array,
+    basis: Basis,
+    body: Exchange,
+    point: Array,
+    slip: Array,
+    out: Window,
+) -> None:
+    """The point and acceleration at the middle bin, from both sensors by inverse variance."""
+    n = len(slip)
+    early, late = middle[1] - before[1], after[1] - middle[1]
+    dt = 0.5 * (early + late)
+    for j in range(n):
+        q, v = 2 + j, 2 + n + j
+        speed_early, speed_late = (middle[q] - before[q]) / early, (after[q] - middle[q]) / late
+        speed = 0.5 * (speed_early * late + speed_late * early) / dt
+        acceleration = (speed_late - speed_early) / dt
+        speed_variance = 0.5 * (noise_std[j] / dt) ** 2 / middle[0]
+        variance = _SECOND_DIFFERENCE_GAIN * (noise_std[j] / dt**2) ** 2 / middle[0]
+        if not math.isnan(before[v] + middle[v] + after[v]):
+            sensor_variance = noise_std[n + j] ** 2 / middle[0]
+            share = speed_variance / (speed_variance + sensor_variance)
+            speed += share * (middle[v] - speed)
+            speed_variance *= 1.0 - share
+            share = variance / (variance + _FIRST_DIFFERENCE_GAIN * sensor_variance / dt**2)
+            acceleration += share * (0.5 * (after[v] - before[v]) / dt - acceleration)
+            variance *= 1.0 - share
+        point[j], point[n + j], out.q[j] = middle[q], speed, middle[q]
+        out.acceleration_variance[j] = variance
+        doubt = FRICTION_SPEED + 2.0 * math.sqrt(speed_variance)
+        out.sticking[j] = abs(speed) < doubt
+        slip[j] = clip(speed / max(doubt, abs(acceleration) * dt), -1.0, 1.0)
+        i = body.order[j]
+        body.q[i], body.v[i], body.a[i] = middle[q], speed * basis.knows_drift, acceleration
+    for i in range(2 * n, len(point)):
+        point[i] = 0.5 * (after[2 + i] - before[2 + i]) / dt
+
+
+@kernel
+def _fill(
+    basis: Basis,
+    body: Exchange,
+    parameters: Array,
+    point: Array,
+    slip: Array,
+    atoms: Array,
+    out: Window,
+) -> None:
+    n, links = len(slip), len(body.regressor)
+    evaluate_atoms(point, n, atoms[0], atoms[1])
+    fill_features(basis, atoms[0], slip, body.regressor, body.a, body.order, out.features)
+    for d in range(len(basis.inputs)):
+        out.inputs[d] = atoms[0, basis.inputs[d]]
+    for j in range(n):
+        i = body.order[j]
+        out.targets[j] = -body.a[i]
+        if basis.knows_inertia:
+            out.targets[j] *= parameters[links + i]
+            out.targets[j] -= dot(body.regressor[:, i], parameters, links)
+    if basis.knows_inertia:
+        for i in range(len(basis.actuated)):
+            out.targets[basis.actuated[i]] += point[2 * n + i]

@@ -1,0 +1,1 @@
+"""The Gaussian process: online posterior, moments under uncertain inputs, hyper-parameters."""

@@ -1,0 +1,1 @@
+"""Compilation and the small dense algebra that the kernels share."""

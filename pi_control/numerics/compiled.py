@@ -1,0 +1,49 @@
+"""The one way in which this package compiles a function."""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Everything that vectorises a sum, and nothing that assumes away NaN or infinity.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@functools.cache
+def _source_digest(module_name: str) -> str:
+    """A hash of a module's source and of all that it imports from this package."""
+    module = sys.modules[module_name]
+    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
+    origins = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
+    for origin in sorted(origins - {module_name}):
+        if origin.startswith("pi_control."):
+            digest.update(_source_digest(origin).encode())
+    return digest.hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """Compile with Numba, cached on disk, and without the runtime: a kernel cannot allocate.
+
+    Numba's cache misses a change in a callee's file, so the cache folder is named after the
+    source. A generator borrows its arguments: the caller keeps them alive until it ends.
+    """
+    config: Any = numba.config
+    users_folder = config.CACHE_DIR
+    root = users_folder or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    config.CACHE_DIR = str(Path(root) / "pi_control" / _source_digest(function.__module__))
+    try:
+        compile_function = numba.njit(
+            cache=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
+        )
+        return cast(Function, compile_function(function))
+    finally:
+        config.CACHE_DIR = users_folder

@@ -1,0 +1,1 @@
+"""From a URDF to a checked robot. The only importer of Pinocchio."""

@@ -1,0 +1,105 @@
+"""Rigid-body terms from Pinocchio, in the order of the user's joints."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import pinocchio as pin
+
+from pi_control.numerics.compiled import Array
+from pi_control.robot.robot import Robot
+
+LINK_PARAMETERS = 10  # mass, first moment (3), inertia about the joint (xx xy yy xz yz zz)
+_MIN_MASS_KG = 1e-6
+
+
+class Exchange(NamedTuple):
+    """Pinocchio's own memory, in its joint order: kernels fill q, v and a, and read the rest.
+
+    Pinocchio stores by columns, so each matrix is transposed: its last index is the torque's.
+    """
+
+    order: Array  # (n,) each joint's index here
+    q: Array  # (n,)
+    v: Array  # (n,)
+    a: Array  # (n,)
+    torque: Array  # (n,)
+    torque_by_q: Array  # (n, n)
+    torque_by_v: Array  # (n, n)
+    mass: Array  # (n, n)
+    regressor: Array  # (10 n, n)
+
+
+class RigidBody:
+    """A private copy of a robot's model whose inertial parameters can change.
+
+    The parameters are 10 for each link, then one rotor inertia for each joint, both in
+    Pinocchio's order. Torque is linear in them.
+    """
+
+    def __init__(self, robot: Robot, gravity: bool = True) -> None:
+        self._model = model = pin.Model(robot.model)
+        if not gravity:
+            model.gravity = pin.Motion.Zero()
+        self._data = data = model.createData()
+        self._order, self._inverse_order = robot.order, np.argsort(robot.order)
+        self._block = np.ix_(robot.order, robot.order)
+        q, v, a = np.zeros((3, model.nv))
+        by_q, by_v, mass, regressor = (
+            matrix.reshape(model.nv, -1).T
+            for matrix in (data.dtau_dq, data.dtau_dv, data.M, data.jointTorqueRegressor)
+        )
+        self.exchange = Exchange(robot.order, q, v, a, data.tau, by_q, by_v, mass, regressor)
+        self.update_derivatives = functools.partial(
+            pin.computeRNEADerivatives, model, data, q, v, a
+        )
+        self.update_regressor = functools.partial(
+            pin.computeJointTorqueRegressor, model, data, q, v, a
+        )
+
+    def parameters(self) -> Array:
+        links = [inertia.toDynamicParameters() for inertia in list(self._model.inertias)[1:]]
+        return np.concatenate([*links, self._model.armature])
+
+    def set_parameters(self, parameters: Array) -> None:
+        count = self._model.nv
+        links = parameters[:-count].reshape(count, LINK_PARAMETERS).copy()
+        links[:, 0] = np.maximum(links[:, 0], _MIN_MASS_KG)
+        inertias = self._model.inertias
+        for index, link in enumerate(links, start=1):
+            inertias[index] = pin.Inertia.FromDynamicParameters(link)
+        self._model.armature = parameters[-count:]
+
+    def link_sizes(self) -> Array:
+        """(n,) m: how far each link reaches, to its next joint, its frames or its mass."""
+        model = self._model
+        sizes = np.zeros(model.njoints)
+        for parent, placement in zip(model.parents, model.jointPlacements, strict=True):
+            sizes[parent] = max(sizes[parent], float(np.linalg.norm(placement.translation)))
+        for frame in model.frames:
+            reach = float(np.linalg.norm(frame.placement.translation))
+            sizes[frame.parentJoint] = max(sizes[frame.parentJoint], reach)
+        levers = [np.linalg.norm(inertia.lever) for inertia in model.inertias]
+        return np.maximum(sizes, levers)[1:]
+
+    def end_links(self) -> Array:
+        """(n,) bool, in Pinocchio's order: the links that carry no further joint."""
+        return ~np.isin(np.arange(1, self._model.njoints), list(self._model.parents))
+
+    def mass_matrix(self, q: Array) -> Array:
+        return pin.crba(self._model, self._data, q[self._inverse_order])[self._block]
+
+    def torque(self, q: Array, v: Array, a: Array) -> Array:
+        back = self._inverse_order
+        return pin.rnea(self._model, self._data, q[back], v[back], a[back])[self._order]
+
+    def regressor(self, q: Array, v: Array, a: Array) -> Array:
+        """(n, 11 n): torque is this times the parameters."""
+        back = self._inverse_order
+        links = pin.computeJointTorqueRegressor(self._model, self._data, q[back], v[back], a[back])
+        return np.hstack([links.reshape(len(q), -1), np.diag(a[back])])[self._order]
+
+    def inertial_regressor(self, q: Array, a: Array) -> Array:
+        """(n, 11 n): M(q) a is this times the parameters."""
+        rest = np.zeros(len(q))
+        return self.regressor(q, rest, a) - self.regressor(q, rest, rest)

@@ -1,0 +1,1 @@
+"""Simulated rigs, whose parameters the controller never sees."""

@@ -1,0 +1,44 @@
+"""The control cost that adapts to the model's uncertainty: R = λ (B⁺ Σ_f B⁺ᵀ)⁻¹.
+
+It weighs the correction δu, so it damps each sweep and does not move the optimum. Left alone it
+would freeze a well-learned controller and let an ignorant one leap, so in units of full effort
+
+    R = min + (B⁺ Σ_f B⁺ᵀ / λ + 1 / max)⁻¹.
+"""
+
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import invert, multiply, multiply_transposed
+
+
+@kernel
+def adapt_control_cost(
+    jacobians: Array,
+    model_errors: Array,
+    max_effort: Array,
+    temperature: float,
+    bounds: tuple[float, float],
+    scratch: Array,
+    out: Array,
+) -> None:
+    """Fill `out` (H, m, m). `model_errors` (H, n, n) is Σ_f; `scratch` is (3, m, n)."""
+    m, n = len(max_effort), model_errors.shape[1]
+    gain, inverse, product = scratch[0], scratch[1], scratch[2]
+    for k in range(len(out)):
+        matrix = out[k]
+        for i in range(m):
+            for j in range(n):
+                gain[i, j] = jacobians[k, j, 2 * n + i] * max_effort[i]
+        multiply_transposed(gain, gain, matrix)
+        for i in range(m):
+            matrix[i, i] += 1e-9  # a model that has seen no effort has G = 0
+        invert(matrix)
+        multiply(matrix, gain, inverse)
+        multiply(inverse, model_errors[k], product)
+        multiply_transposed(product, inverse, matrix)
+        for i in range(m):
+            matrix[i, i] += temperature / bounds[1]
+        invert(matrix)
+        for i in range(m):
+            for j in range(m):
+                matrix[i, j] = temperature * matrix[i, j] + bounds[0] * (i == j)
+                matrix[i, j] /= max_effort[i] * max_effort[j]

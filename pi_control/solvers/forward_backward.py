@@ -1,0 +1,193 @@
+"""Algorithm 1 of Pan, Theodorou and Kontitsis (2015), as a receding-horizon planner.
+
+Each step shifts the last plan to the new state, matches moments forward under its gains, sweeps
+backward, and searches along the correction. While the plan ends away from the goal, a second one
+from a random start is improved beside it, and takes over once it costs less.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pi_control.dynamics.model import LearnedModel
+from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.solvers.control_cost import adapt_control_cost
+from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cost, state_error
+from pi_control.solvers.sweep import empty_sweep, sweep
+
+_CONTROL_COST_BOUNDS = 1e-5, 1e-2  # per second, relative to the largest state weight
+_CONVERGED = 1e-3  # share of the cost that a sweep must promise, to be worth a rollout
+_TRIES_PER_SWEEP = 2
+_ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
+_CHALLENGER_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that one planning step is given."""
+
+    start: Start
+    cost: Cost
+    limits: EffortLimits
+    order: int = 2
+    sweeps: int = 2
+    restarts: bool = True
+    propagate: bool = True
+    adapt_control_cost: bool = True
+
+
+class Plan:
+    """A path, the policy about it, and the belief along it."""
+
+    def __init__(self, knots: int, n: int, m: int) -> None:
+        self.knots = knots
+        self.path, self.policy, self.spread = empty_rollout(knots, n, m)
+        self.trial = empty_rollout(knots, n, m)[0]
+        self.expected = empty_expected_cost(knots, n)
+        self.control_costs = np.zeros((knots, m, m))
+        self.cost = math.inf
+        self.step_size = 1.0  # what the line search tries first
+        self.age = 0  # steps since its start
+
+
+class ForwardBackward:
+    def __init__(self, model: LearnedModel, rng: np.random.Generator) -> None:
+        self._model, self._rng = model, rng
+        self._sweep = empty_sweep(model.n, model.m)
+        self._scratch = np.zeros((3, model.m, model.n))
+        self._plan: Plan | None = None
+        self._challenger: Plan | None = None
+        self.restarts_won = 0
+
+    def reset(self) -> None:
+        self._plan = self._challenger = None
+
+    def plan(
+        self, problem: Problem, shift: int, in_budget: Callable[[], bool] = lambda: True
+    ) -> Plan:
+        """The best plan, `shift` knots after the last. Its cost is infinite if all failed.
+
+        Once `in_budget` says no, the shifted plan and its gains go on as they are.
+        """
+        plan = self._plan or self._first_guess(problem, random=False)
+        plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
+        challenger, self._challenger = self._challenger, None
+        if problem.restarts and not self._arrives(plan, problem.cost) and in_budget():
+            if challenger is None or challenger.age >= _CHALLENGER_STEPS:
+                challenger, shift = self._first_guess(problem, random=True), 0
+            challenger = self._improve(self._follow(challenger, problem, shift), problem, in_budget)
+            if challenger.cost < plan.cost:
+                plan, challenger = challenger, plan
+                self.restarts_won += 1
+            self._challenger = challenger if math.isfinite(challenger.cost) else None
+        self._plan = plan if math.isfinite(plan.cost) else None
+        return plan
+
+    def _first_guess(self, problem: Problem, random: bool) -> Plan:
+        """The holding effort, plus blocks of random effort if asked."""
+        model, knots = self._model, len(problem.cost.reference) - 1
+        plan = Plan(knots, model.n, model.m)
+        plan.path.states[:] = problem.start.state
+        efforts = plan.path.states[1:, 2 * model.n :]
+        efforts[:] = model.holding_effort(problem.start.state[: model.n])
+        if random:
+            block = int(self._rng.integers(knots // 8, knots // 3 + 1)) + 1
+            levels = self._rng.uniform(-1, 1, (knots // block + 1, model.m))
+            efforts += problem.limits.size * levels[np.arange(knots) // block]
+        elif model.m == model.n:
+            # Open loop, the slightest error lets an arm fall: damp it until a sweep has gains.
+            mass = model.mass_matrix(problem.start.state[: model.n])[model.robot.actuated]
+            plan.policy.gains[:, :, model.n : 2 * model.n] = -0.3 / problem.cost.dt * mass
+            plan.path.states[:, model.n : 2 * model.n] = 0.0
+        return plan
+
+    def _follow(self, old: Plan, problem: Problem, shift: int) -> Plan:
+        """The forward pass: `old` under its gains, from the new start."""
+        model, cost, knots = self._model, problem.cost, len(problem.cost.reference) - 1
+        plan = old if old.knots == knots else Plan(knots, model.n, model.m)
+        if not problem.propagate:
+            for array in plan.spread:
+                array.fill(0.0)
+        model.roll_out(
+            problem.start,
+            problem.limits,
+            (old.path, old.policy),
+            (plan.trial, plan.spread),
+            cost.dt,
+            shift=shift,
+            propagate=problem.propagate,
+        )
+        plan.path, plan.trial = plan.trial, plan.path
+        plan.policy.gains[:] = old.policy.gains.take(
+            np.arange(shift, shift + knots), axis=0, mode="clip"
+        )
+        expect(cost, plan.spread.covariances, plan.expected)
+        plan.cost = path_cost(cost, plan.expected, plan.path)
+        plan.age += 1
+        scale = cost.dt * max(float(cost.state.max()), 1e-6)
+        low, high = (scale * bound for bound in _CONTROL_COST_BOUNDS)
+        if not problem.adapt_control_cost:
+            low, high = math.sqrt(low * high), 1e-30
+        errors, size = plan.spread.model_errors, problem.limits.size
+        adapt_control_cost(
+            plan.path.jacobians,
+            errors,
+            size,
+            cost.temperature,
+            (low, high),
+            self._scratch,
+            plan.control_costs,
+        )
+        return plan
+
+    def _improve(self, plan: Plan, problem: Problem, in_budget: Callable[[], bool]) -> Plan:
+        cost, limits = problem.cost, problem.limits
+        for _ in range(problem.sweeps):
+            if not (math.isfinite(plan.cost) and in_budget()):
+                break
+            saving = sweep(
+                self._sweep,
+                cost,
+                plan.expected,
+                plan.control_costs,
+                limits,
+                plan.path,
+                problem.order,
+                plan.policy,
+            )
+            if not math.isfinite(saving):
+                plan.cost = math.inf
+                break
+            nearly_converged = saving < _CONVERGED * plan.cost
+            self._search_line(plan, problem, in_budget)
+            if nearly_converged:
+                break
+        return plan
+
+    def _search_line(self, plan: Plan, problem: Problem, in_budget: Callable[[], bool]) -> None:
+        """Backtrack from where the last search ended, so that one rollout mostly suffices."""
+        for _ in range(_TRIES_PER_SWEEP):
+            self._model.roll_out(
+                problem.start,
+                problem.limits,
+                (plan.path, plan.policy),
+                (plan.trial, plan.spread),
+                problem.cost.dt,
+                step_size=plan.step_size,
+            )
+            cost = path_cost(problem.cost, plan.expected, plan.trial)
+            if cost < plan.cost:
+                plan.path, plan.trial, plan.cost = plan.trial, plan.path, cost
+                plan.step_size = min(2.0 * plan.step_size, 1.0)
+                return
+            # Order 1 knows no curvature, so it needs far smaller steps.
+            plan.step_size = max(0.3 * plan.step_size, 0.03 if problem.order == 2 else 1e-9)
+            if not in_budget():
+                return
+
+    def _arrives(self, plan: Plan, cost: Cost) -> bool:
+        error = plan.expected.error
+        state_error(plan.path.states[-1], cost.reference[-1], cost.wraps, error)
+        return math.isfinite(plan.cost) and cost.state @ error**2 <= _ARRIVED * cost.state.max()

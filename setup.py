@@ -1,0 +1,53 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+SHARE = "share/pi_control"
+MESSAGES = ["diagnostic", "geometry", "sensor", "std", "trajectory"]
+
+
+def shared(folder: str) -> tuple[str, list[str]]:
+    return f"{SHARE}/{folder}", sorted(str(p) for p in Path(folder).iterdir() if p.is_file())
+
+
+setup(
+    name="pi_control",
+    version="0.1.0",
+    description="A ROS 2 controller that learns a robot's dynamics while it moves",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["pi_control*"]),
+    package_data={"pi_control": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/pi_control"]),
+        (SHARE, ["package.xml"]),
+        *map(shared, ["config", "config/plants", "launch", "urdf"]),
+    ],
+    install_requires=[
+        "gpytorch>=1.12",
+        "matplotlib>=3.6",
+        "numba>=0.59",
+        "numpy>=1.26",
+        "pin>=3.4",
+        "pyyaml",
+        "scipy>=1.11",
+        "torch>=2.2",
+        "xacro",
+    ],
+    extras_require={
+        "ros": [
+            "ros-rclpy[fastrtps]==9.1.2",
+            "ros-std-srvs==5.5.1",
+            *(f"ros-{name}-msgs==5.5.1" for name in MESSAGES),
+        ],
+        "test": ["pytest"],
+        "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            "pi-control = pi_control.cli.main:main",
+            "controller = pi_control.cli.main:controller",
+            "simulator = pi_control.cli.main:simulator",
+        ]
+    },
+)
