@@ -6,8 +6,8 @@
     actuated_joints: [cart]
     gravity_compensated: false
     goal: [0.0, 3.141592653589793]
-    horizon: 60
-    velocity_weight: 0.01
+    horizon: 45
+    velocity_weight: 0.03
     acceleration_weight: 0.0
     effort_weight: 0.05
     effort_change_weight: 0.02

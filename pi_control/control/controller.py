@@ -11,22 +11,25 @@ from numpy.typing import ArrayLike
 
 from pi_control.control.config import load_robot, read_config
 from pi_control.control.excitation import Excitation
-from pi_control.control.goals import JointGoal, as_numbers, joint_goal
+from pi_control.control.goals import TrajectoryGoal, joint_goal, pose_goal
+from pi_control.control.inputs import as_numbers, as_rows
+from pi_control.control.law import Law
 from pi_control.control.limits import MotionGuard, clamp_effort
-from pi_control.control.objective import build_cost
+from pi_control.control.monitor import Monitor
+from pi_control.control.pilot import Pilot
+from pi_control.control.saved_model import SavedModel, identity_of, read_model, write_model
 from pi_control.control.schema import flatten
-from pi_control.control.settings import Settings, find_parameter, parse_settings
+from pi_control.control.settings import Settings, parse_settings, tuned
 from pi_control.control.stop import Stop, UrdfStopModel
 from pi_control.control.tracker import Tracker
 from pi_control.dynamics.learner import Learner
 from pi_control.dynamics.model import LearnedModel, Prediction
-from pi_control.dynamics.rollout import EffortLimits, Start
+from pi_control.dynamics.priors import Prior
+from pi_control.dynamics.rollout import Start
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.forward_backward import ForwardBackward, Plan, Problem
-
-MAX_PREDICTION_ROWS = 100_000
-_WINDOWS_PER_S = 25
+from pi_control.resources import resolve
+from pi_control.robot.kinematics import Frame
 
 
 class Controller:
@@ -34,27 +37,33 @@ class Controller:
 
     def __init__(self, settings: Settings, refit_executor: Executor | None = None) -> None:
         """With a `refit_executor` refits run there; without, inside `step`, repeatably."""
-        self.settings = settings
+        self.settings, self._refit_executor = settings, refit_executor
         self.robot = robot = load_robot(settings)
         self.joints, self.actuated_joints = robot.joints, robot.actuated_joints
-        self.model = model = LearnedModel(
-            robot, settings.prior, settings.gravity_compensated, settings.max_points
-        )
-        self.learner = Learner(model, refit_executor, round(settings.refit_period * _WINDOWS_PER_S))
-        self.learner.enabled = settings.learning
-        self.goal: JointGoal | None = joint_goal(robot, settings.goal) if settings.goal else None
-        self.plan: Plan | None = None  # the last one; its arrays are reused by the next step
+        self.end_effector = Frame(robot, settings.end_effector)
         self._dt = 1.0 / settings.rate
-        rng = np.random.default_rng(settings.seed)
-        self._tracker = Tracker(model, self.learner)
-        self._planner = ForwardBackward(model, rng)
-        self._excitation = Excitation(model, rng)
-        self._guard = MotionGuard(model)
-        self._cost = build_cost(settings, model)
-        self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
+        self._identity = identity_of(robot, settings)
         self._urdf_model = UrdfStopModel(robot)
-        self._pose_to_hold: JointGoal | None = None
-        self._plan_time = math.nan
+        self._assemble(None)
+        self.checkpoint()
+        if settings.goal:
+            self.set_goal(settings.goal)
+
+    def _assemble(self, saved_prior: Prior | None) -> None:
+        settings, rng = self.settings, np.random.default_rng(self.settings.seed)
+        self.model = model = LearnedModel(
+            self.robot,
+            settings.prior,
+            settings.gravity_compensated,
+            settings.max_points,
+            saved_prior,
+        )
+        self.learner = Learner(model, self._refit_executor, settings.refit_period)
+        self.tracker = Tracker(model, self.learner, settings.command_delay)
+        self.pilot = Pilot(model, settings, rng)
+        self.monitor = Monitor(self.robot, self.learner)
+        self._excitation, self._guard = Excitation(model, rng), MotionGuard(model)
+        self.reset()
 
     @classmethod
     def from_config(cls, config: str | Path | None = None, **parameters: Any) -> "Controller":
@@ -66,40 +75,67 @@ class Controller:
 
     def tune(self, **parameters: Any) -> None:
         """Change live parameters from the next step on. The plan stays as the warm start."""
-        changes = flatten(parameters)
-        settings = parse_settings({**self.settings.as_parameters(), **changes})
-        before, after = self.settings.as_parameters(), settings.as_parameters()
-        for name in changes:
-            if not find_parameter(name).live and before.get(name) != after.get(name):
-                raise InputError(f"`{name}` is fixed once configured. Clean up, then set it.")
-        if unknown := set(settings.joint) - set(self.settings.joint) - set(self.joints):
-            raise InputError(f"{sorted(unknown)} are not among the joints {list(self.joints)}.")
-        self.settings, self._cost = settings, build_cost(settings, self.model)
-        self.learner.enabled = settings.learning
+        self.settings = tuned(self.settings, parameters)
+        self.pilot.tune(self.settings)
+        self.learner.enabled = self.settings.learning and not self.fault
+
+    # Goals. One that is refused raises InputError, and leaves the old one in place.
 
     def set_goal(self, q: ArrayLike) -> None:
-        """Come to rest at q. A goal that is refused leaves the old one in place."""
-        self.goal = joint_goal(self.robot, q)
+        """Come to rest at q."""
+        self.pilot.set_goal(joint_goal(self.model, q))
+
+    def set_pose_goal(self, position: ArrayLike, orientation: ArrayLike | None = None) -> None:
+        """Put the end effector at (x, y, z) in the root link, turned by (x, y, z, w) if given."""
+        near = self.tracker.measured[: self.model.n]
+        self.pilot.set_goal(pose_goal(self.model, self.end_effector, position, orientation, near))
+
+    def set_trajectory(
+        self,
+        times: ArrayLike,
+        positions: ArrayLike,
+        velocities: ArrayLike | None = None,
+        start_time: float | None = None,
+    ) -> None:
+        """Pass `positions` at `times`, in seconds from `start_time` or from the next step."""
+        q = None if math.isnan(self.tracker.time) else self.tracker.estimator.state[: self.model.n]
+        self.pilot.set_goal(TrajectoryGoal(self.robot, times, positions, velocities, q, start_time))
+
+    def compose(self, q: ArrayLike) -> None:
+        """Head for q by the composite of the stored controllers alone, with no planning."""
+        self.pilot.set_goal(joint_goal(self.model, q), composite_alone=True)
+
+    # The loop.
 
     def reset(self, effort: ArrayLike | None = None) -> None:
-        """Begin a new trial, with `effort` in force (default: none). The model stays."""
-        self._tracker.reset(np.zeros(self.model.m) if effort is None else self._effort(effort))
+        """Begin a new trial, with `effort` in force. The model stays, and a fault is cleared."""
+        self.tracker.reset(np.zeros(self.model.m) if effort is None else self._effort(effort))
+        self._effort_known = effort is not None
+        self._restarts_seen = self.tracker.restarts + 1
+        self.fault = ""  # why the controller is stopping the rig
+        self._stop: Stop | None = None
+        self.learner.enabled = self.settings.learning
+        self.monitor.reset()
         self._drop_plan()
 
-    def sense(self, t: float, q: ArrayLike, v: ArrayLike | None) -> None:
-        """Take a sample that falls between steps. v may be None, or hold NaN."""
+    def sense(self, t: float, q: ArrayLike, v: ArrayLike | None) -> bool:
+        """Take a sample between steps; v may be None or NaN. Returns whether it was believed."""
         if not math.isfinite(t):
             raise InputError(f"The time is {t}, but must be a finite number of seconds.")
         v = np.full(self.model.n, np.nan) if v is None else v
         sample = as_numbers("q", q, self.joints), as_numbers("v", v, self.joints, allow_nan=True)
-        if not self._tracker.add(float(t), *sample):
-            self._drop_plan()
+        believed = self.tracker.add(float(t), np.concatenate(sample))
+        if believed and self._stop:
+            self._stop.sense(t, *sample)
+        return believed
 
     def observe(self, t: float, q: ArrayLike, v: ArrayLike | None, tau: ArrayLike) -> None:
         """Learn from someone else's effort `tau`, applied from t on."""
         effort = self._effort(tau)
         self.sense(t, q, v)
-        self._tracker.efforts.record(t, effort)
+        self.tracker.efforts.record(t, effort)
+        self.tracker.learn()
+        self._effort_known = True
 
     def step(
         self,
@@ -107,47 +143,92 @@ class Controller:
         q: ArrayLike,
         v: ArrayLike | None,
         *,
-        delay_s: float = 0.0,
+        clock: Callable[[], float] | None = None,
         in_budget: Callable[[], bool] = lambda: True,
     ) -> Array:
-        """The effort for the sample taken at t, which will act from t + `delay_s` on.
+        """The effort for the sample taken at t.
 
-        The planner starts no further work once `in_budget` returns False.
+        Live, `clock` gives the present on the samples' clock, and the planner starts no further
+        work once `in_budget` returns False. That callback may call `sense` and `feedback`.
         """
         self.sense(t, q, v)
-        now, n = self._tracker.time + delay_s, self.model.n
-        start = self._tracker.start(now)
-        previous = start.state[2 * n :]
-        if self.plan is None and not self.model.supports_itself and not previous.any():
-            # Brakes or another controller carried the arm: ramping up from zero would drop it.
-            limit = self.robot.max_effort
-            previous[:] = np.clip(self.model.holding_effort(start.state[:n]), -limit, limit)
-        self.plan = plan = self._replan(now, start, in_budget)
-        if not math.isfinite(plan.cost):
+        settings, tracker = self.settings, self.tracker
+        tracker.learn()
+        if self._restarts_seen != tracker.restarts:
+            self._restarts_seen = tracker.restarts
             self._drop_plan()
-            raise ArithmeticError("The planner found no finite plan.")
-        effort, acceleration = plan.path.states[1, 2 * n :], plan.path.accelerations[0]
-        share = self.settings.excitation if self.learner.enabled else 0.0
-        probe = self._excitation.effort(now, start.state[: 2 * n], share, self._dt)
-        if probe is not None:
-            effort = effort + probe
-            acceleration = acceleration + plan.path.jacobians[0, :, 2 * n :] @ probe
-        effort = self._guard.limit(effort, start.state, acceleration, self._dt)
-        effort = clamp_effort(self.robot, effort, previous, self._dt)
-        self._tracker.efforts.record(now, effort)
-        return effort.copy()
+        now = max(clock() if clock else t, tracker.time)
+        start = self._start(now)
+        if not self.fault:
+            speed_share = 1.0 if settings.expect_contact else self.monitor.speed_share
+            law = self.pilot.steer(now, tracker.delay.delay_s, start, speed_share, in_budget)
+            fault = "The planner found no finite plan." if law is None else self._watch(start)
+            share = settings.excitation if self.learner.enabled else 0.0
+            self._law, self._probe = law, self._excitation.effort(now, start.state, share, self._dt)
+            if fault:
+                self.fault, self._stop = fault, self.stop(now - tracker.time)
+                self.learner.enabled = False
+        if clock:
+            now = max(clock(), tracker.time)
+            start = self._start(now)
+        return self._command(now, start)
+
+    def feedback(self, t: float) -> Array | None:
+        """Between steps: the last plan's effort at t, corrected by its gains for what was sensed."""
+        if self._law is None or self._restarts_seen != self.tracker.restarts:
+            return None
+        return self._command(t, self._start(t))
 
     def stop(self, age_s: float = 0.0) -> Stop:
         """A stop that begins `age_s` after the last sample. Run it, then `reset`."""
-        tracker, n = self._tracker, self.model.n
+        tracker, n = self.tracker, self.model.n
         models, holds = [self.model, self._urdf_model], not self.model.supports_itself
         stop = Stop(self.robot, models, holds, self.settings.rate, tracker.efforts.last)
         if not math.isnan(tracker.time):
             state = tracker.estimator.state
             state = state if np.isfinite(state).all() else tracker.measured
             stop.sense(tracker.time, state[:n].copy(), state[n:].copy())
-            stop.coast(tracker.efforts.mean(tracker.time, tracker.time + age_s), age_s)
+            stop.coast(tracker.in_force(tracker.time, tracker.time + age_s), age_s)
         return stop
+
+    def _start(self, t: float) -> Start:
+        if not (self._effort_known or self.model.supports_itself):
+            # Brakes or another controller carried the arm: ramping up from zero would drop it.
+            limit, q = self.robot.max_effort, self.tracker.measured[: self.model.n]
+            self.tracker.efforts.restart(np.clip(self.model.holding_effort(q), -limit, limit))
+        self._effort_known = True
+        return self.tracker.start(t)
+
+    def _watch(self, start: Start) -> str:
+        n, settings = self.model.n, self.settings
+        if settings.expect_contact:
+            self.monitor.reset()
+        v, effort = start.state[n : 2 * n], start.state[2 * n :]
+        return self.monitor.watch(v, effort, self._dt, settings.surprise_timeout)
+
+    def _command(self, t: float, start: Start) -> Array:
+        efforts = self.tracker.efforts
+        if self._stop:
+            effort = self._stop.step(t)
+        else:
+            assert self._law is not None
+            effort, acceleration = self._law.at(t, start.state[: 2 * self.model.n], self._probe)
+            effort = self._guard.limit(effort, start.state, acceleration, self._dt)
+            elapsed_s = min(max(t - efforts.last_time, 1e-9), self._dt)
+            effort = clamp_effort(self.robot, effort, efforts.last, elapsed_s)
+        efforts.record(t, effort)
+        return effort.copy()
+
+    def _drop_plan(self) -> None:
+        self.pilot.reset()
+        self._excitation.reset()
+        self._law: Law | None = None
+        self._probe = np.zeros(self.model.m)
+
+    def _effort(self, values: ArrayLike) -> Array:
+        return as_numbers("The effort", values, self.actuated_joints)
+
+    # The model.
 
     def refit(self) -> None:
         """Refit the hyper-parameters now. The result is kept if it predicts fresh data no worse."""
@@ -156,38 +237,34 @@ class Controller:
     def predict(self, q: ArrayLike, v: ArrayLike, torques: ArrayLike) -> Prediction:
         """The motion from (q, v), open loop, under one row of `torques` a control period."""
         state = np.append(as_numbers("q", q, self.joints), as_numbers("v", v, self.joints))
-        rows = np.atleast_1d(np.asarray(torques, dtype=object))
-        if len(rows) > MAX_PREDICTION_ROWS:
-            raise InputError(f"`torques` has over {MAX_PREDICTION_ROWS:,} rows. Predict in parts.")
-        efforts = np.array([self._effort(np.atleast_1d(row)) for row in rows])
-        return self.model.predict(state, efforts.reshape(len(rows), self.model.m), self._dt)
+        efforts = as_rows("The torques", torques, self.actuated_joints)
+        return self.model.predict(state, efforts, self._dt)
 
-    def _effort(self, values: ArrayLike) -> Array:
-        return as_numbers("The effort", values, self.actuated_joints)
+    def checkpoint(self) -> None:
+        """Mark the model as it is now for `rollback`. So does `load`."""
+        self._checkpoint = self.learner.snapshot()
 
-    def _drop_plan(self) -> None:
-        self._planner.reset()
-        self._excitation.reset()
-        self.plan = self._pose_to_hold = None
+    def rollback(self) -> None:
+        self.learner.restore(self._checkpoint.copy())
 
-    def _replan(self, now: float, start: Start, in_budget: Callable[[], bool]) -> Plan:
-        settings, shift = self.settings, 0
-        if self.plan is None:
-            self._plan_time = now
-            self._pose_to_hold = JointGoal(start.state[: self.model.n].copy())
-        else:
-            shift = max(round((now - self._plan_time) / self._dt), 0)
-            self._plan_time += shift * self._dt
-        goal = self.goal or self._pose_to_hold
-        assert goal is not None
-        problem = Problem(
-            start,
-            self._cost._replace(reference=goal.reference(now, settings.horizon, self._dt)),
-            self._limits,
-            order=settings.sweep_order,
-            sweeps=settings.sweeps,
-            restarts=settings.restarts,
-            propagate=settings.propagate_uncertainty,
-            adapt_control_cost=settings.adapt_control_cost,
-        )
-        return self._planner.plan(problem, shift, in_budget)
+    def forget(self) -> None:
+        """Go back to the prior. `rollback` undoes it."""
+        self.checkpoint()
+        self.learner.forget()
+
+    def snapshot(self) -> SavedModel:
+        """A copy that another thread may write."""
+        controllers = list(self.pilot.library.controllers)
+        return SavedModel(self._identity, self.model.prior, self.learner.snapshot(), controllers)
+
+    def save(self, path: str | Path) -> None:
+        write_model(resolve(path), self.snapshot())
+
+    def load(self, path: str | Path) -> None:
+        """Replace the model and the stored controllers, and begin a new trial. The goal stays."""
+        saved, goal = read_model(resolve(path), self._identity), self.pilot.goal
+        self._assemble(saved.prior)
+        self.learner.restore(saved.knowledge)
+        self.pilot.library.controllers = saved.controllers
+        self.pilot.set_goal(goal)
+        self.checkpoint()

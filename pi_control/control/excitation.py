@@ -23,17 +23,17 @@ class Excitation:
         self._switch_at = np.full(self._model.m, -math.inf)
         self._review_at = -math.inf
 
-    def effort(self, t: float, state: Array, share: float, dt: float) -> Array | None:
-        """(m,) a random square wave of up to `share` of full effort; None if none is needed."""
+    def effort(self, t: float, state: Array, share: float, dt: float) -> Array:
+        """(m,) a random square wave of up to `share` of full effort, if one is needed."""
         if t < self._review_at or share == 0.0:
-            return None
+            return np.zeros(self._model.m)
         model, full = self._model, self._model.robot.max_effort
         step = model.local(state, full * self._signs, np.zeros(model.n), dt, with_errors=True)
         variance = np.diag(step.white) + (step.persistent**2).sum(axis=1)
         ignorance = float(np.max(np.sqrt(variance) / model.prior.acceleration_scale))
         if not ignorance > _ENOUGH:
             self._review_at = t + _REVIEW_S
-            return None
+            return np.zeros(self._model.m)
         due = t >= self._switch_at
         self._signs[due] *= -1.0
         self._switch_at[due] = t + self._rng.uniform(*_HOLD_S, np.count_nonzero(due))

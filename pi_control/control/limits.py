@@ -8,13 +8,18 @@ from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.robot.robot import Robot
 
-_MARGIN = 0.01  # of the range
+_MARGIN = 0.005  # of the range
 _BRAKING_SHARE = 0.4  # of the acceleration that full effort gives, on which we count to stop
 
 
 def position_margin(robot: Robot) -> Array:
     """(n,) how far the robot is kept from each end of a range."""
     return np.where(robot.wraps, 0.0, _MARGIN * (robot.max_position - robot.min_position))
+
+
+def allowed_range(robot: Robot) -> tuple[Array, Array]:
+    margin = position_margin(robot)
+    return robot.min_position + margin, robot.max_position - margin
 
 
 def clamp_effort(robot: Robot, effort: Array, previous: Array, dt: float) -> Array:
@@ -30,11 +35,10 @@ class MotionGuard:
 
     def __init__(self, model: LearnedModel) -> None:
         self._model, robot = model, model.robot
-        margin = position_margin(robot)
         braking = _BRAKING_SHARE * model.prior.acceleration_scale
         reversal_s = np.zeros(model.n)
         reversal_s[robot.actuated] = robot.max_effort / robot.max_effort_rate
-        low, high = robot.min_position + margin, robot.max_position - margin
+        low, high = allowed_range(robot)
         self._limits = np.array([low, high, robot.max_velocity, braking, reversal_s]).T.copy()
         self._change = np.zeros(model.m)
 

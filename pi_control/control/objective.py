@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pi_control.control.limits import position_margin
+from pi_control.control.limits import allowed_range
 from pi_control.control.settings import Settings
 from pi_control.dynamics.model import LearnedModel
 from pi_control.solvers.costs import Cost
@@ -18,7 +18,7 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
     shares = np.array([settings.joint.get(name, {}).get("weight", 1.0) for name in robot.joints])
     motors = np.isin(np.arange(n), robot.actuated)
     scale = max(settings.position_weight * shares.max(), 1.0)
-    margin, speed = position_margin(robot), _SPEED_SHARE * robot.max_velocity
+    (low, high), speed = allowed_range(robot), _SPEED_SHARE * robot.max_velocity
     return Cost(
         reference=np.zeros((0, 3 * n)),
         state=np.append(settings.position_weight * shares, settings.velocity_weight * shares),
@@ -26,10 +26,18 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
         effort_change=settings.effort_change_weight / robot.max_effort**2,
         acceleration=motors * settings.acceleration_weight / model.prior.acceleration_scale**2,
         limit=scale * np.repeat([_POSITION_LIMIT_WEIGHT, _SPEED_LIMIT_WEIGHT], n),
-        low=np.append(robot.min_position + margin, -speed),
-        high=np.append(robot.max_position - margin, speed),
+        low=np.append(low, -speed),
+        high=np.append(high, speed),
         wraps=np.append(robot.wraps, np.zeros(n, dtype=bool)),
         dt=1.0 / settings.rate,
         terminal_s=settings.terminal_weight,
         temperature=settings.temperature,
     )
+
+
+def slowed(cost: Cost, speed_share: float) -> Cost:
+    """The same cost under a share of the speed limits."""
+    if speed_share > 0.99:
+        return cost
+    shares = np.repeat([1.0, speed_share], len(cost.acceleration))
+    return cost._replace(low=shares * cost.low, high=shares * cost.high)

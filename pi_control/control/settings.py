@@ -28,6 +28,13 @@ class Settings:
     goal: tuple[float, ...] = parameter(
         float, (), "The first goal, rad or m for each joint. Default: hold the pose.", is_list=True
     )
+    end_effector: str = parameter(str, "", "The link that pose goals place. Default: the last.")
+    model_path: str = parameter(
+        str, "", "Node: the model is loaded from this file if it exists, and saved to it."
+    )
+    command_delay: float | None = parameter(
+        float, None, "Time for a command to act, s. Default: estimated.", bounds=(0.0, 0.2)
+    )
     rate: float = parameter(float, 50.0, "Control rate, Hz.", bounds=(5.0, 1000.0))
     seed: int = parameter(int, 0, "Seeds excitation and restarts.", bounds=(0, 2**31 - 1))
 
@@ -99,6 +106,20 @@ class Settings:
     terminal_weight: float = parameter(
         float, 0.5, "For how long the last knot's error counts, s.", bounds=(0.0, 10.0), live=True
     )
+    composition_temperature: float = parameter(
+        float,
+        100.0,
+        "λ of a composite. Lower follows only the old goal that is cheapest to reach.",
+        bounds=(0.01, 1000.0),
+        live=True,
+    )
+
+    expect_contact: bool = parameter(
+        bool, False, "True if the task touches things: no slowing or fault on surprise.", live=True
+    )
+    surprise_timeout: float = parameter(
+        float, 2.0, "A surprise or a stall that lasts this long is a fault, s.", bounds=(0.1, 60.0)
+    )
 
     autostart: bool = parameter(bool, False, "Node: configure, then activate once state arrives.")
     compute_budget: float = parameter(
@@ -110,6 +131,22 @@ class Settings:
     )
     state_timeout: float = parameter(
         float, 0.15, "Node: age at which a joint's state is stale, s.", bounds=(0.01, 2.0)
+    )
+    feedback_rate: float = parameter(
+        float, 250.0, "Node: most commands a second, feedback included.", bounds=(5.0, 1000.0)
+    )
+    output: str = parameter(
+        str,
+        "effort",
+        "Node: raw effort on `commands`, or short segments on `joint_trajectory`.",
+        choices=("effort", "trajectory"),
+    )
+    use_measured_effort: bool = parameter(
+        bool, False, "Node: learn from `effort` in joint_states, not from what was sent."
+    )
+    require_watchdog: bool = parameter(bool, False, "Node: refuse to activate without a watchdog.")
+    watchdog_timeout: float = parameter(
+        float, 0.07, "Silence after which the watchdog takes over, s.", bounds=(0.03, 2.0)
     )
 
     joint: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
@@ -130,6 +167,8 @@ JOINT_PARAMETERS = {
     "min_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
     "max_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
     "rotor_inertia": Parameter(float, None, "At the joint, kg·m² or kg.", (0.0, 1e6)),
+    "p_gain": Parameter(float, None, "The trajectory controller's own P gain.", (0.0, 1e9)),
+    "d_gain": Parameter(float, None, "The trajectory controller's own D gain.", (0.0, 1e9)),
     "locked_position": Parameter(float, None, "Where a joint outside `joints` stands. Default: 0."),
 }
 
@@ -181,3 +220,16 @@ def parse_settings(parameters: Mapping[str, Any]) -> Settings:
         )
     raise_problems("Parameters", problems)
     return Settings(**values, joint=joints)
+
+
+def tuned(settings: Settings, parameters: Mapping[str, Any]) -> Settings:
+    """`settings` with some live parameters changed."""
+    changes, before = flatten(parameters), settings.as_parameters()
+    result = parse_settings({**before, **changes})
+    after = result.as_parameters()
+    for name in changes:
+        if not find_parameter(name).live and before.get(name) != after.get(name):
+            raise InputError(f"`{name}` is fixed once configured. Clean up, then set it.")
+    for joint in set(result.joint) - set(settings.joint) - set(settings.joints):
+        raise InputError(f"'{joint}' is not in `joints`. {suggest(joint, settings.joints)}")
+    return result

@@ -1,62 +1,119 @@
-"""The way of a sample: into the state estimate, and on to the learner."""
+"""The way of a sample: past the checks, into the state estimate, and on to the learner."""
 
 import math
+from collections import Counter, deque
 
 import numpy as np
 
-from pi_control.control.effort_log import EffortLog
 from pi_control.control.limits import position_margin
+from pi_control.dynamics.delay import DelayEstimator
+from pi_control.dynamics.effort_log import EffortLog
 from pi_control.dynamics.estimator import StateEstimator
 from pi_control.dynamics.learner import Learner
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import Start
-from pi_control.dynamics.windows import Windows
-from pi_control.numerics.compiled import Array
+from pi_control.dynamics.windows import Window, Windows
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import wrap_angle
 
 MAX_GAP_S = 0.25  # nothing is learned or predicted across a longer silence
 _MIN_INTERVAL_S = 1e-5
+_MAX_WAITING = 10  # windows; more are learned without waiting for a step
 
 
 class Tracker:
-    def __init__(self, model: LearnedModel, learner: Learner) -> None:
+    def __init__(self, model: LearnedModel, learner: Learner, delay_s: float | None) -> None:
+        """`delay_s` is the time that a command takes to act; None estimates it."""
         self._model, self._learner, robot = model, learner, model.robot
-        self.estimator, self._windows = StateEstimator(model), Windows(model)
-        self.efforts = EffortLog(np.zeros(model.m))
+        self.efforts = EffortLog(model.m)
+        self.delay = DelayEstimator(robot.max_effort, delay_s)
+        self.estimator = StateEstimator(model)
+        self._windows = Windows(model, self.efforts, self.delay)
+        self._waiting: deque[Window] = deque()
         # At a stop, or at a simulator's speed clamp, forces act that the model must not learn.
-        margin = 0.25 * position_margin(robot)
-        self._low = np.append(robot.min_position + margin, -0.995 * robot.max_velocity)
-        self._high = np.append(robot.max_position - margin, 0.995 * robot.max_velocity)
+        margin = 0.5 * position_margin(robot)
+        low = np.append(robot.min_position + margin, -0.995 * robot.max_velocity)
+        high = np.append(robot.max_position - margin, 0.995 * robot.max_velocity)
+        self._bounds = np.array([low, high])
         self.time = math.nan  # of the last sample
         self.measured = np.zeros(2 * model.n)  # that sample, unwrapped
+        self.restarts = 0  # counts the jumps in time or state
+        self.unused: Counter[str] = Counter()  # samples that taught nothing, by reason
 
     def reset(self, effort: Array) -> None:
         """Allow a jump in state and time, with `effort` in force."""
         self.time = math.nan
-        self.efforts = EffortLog(effort)
+        self.efforts.restart(effort)
 
-    def add(self, t: float, q: Array, v: Array) -> bool:
-        """Take a sample; v may be NaN. Returns whether it continues the motion before it."""
-        dt, learner, estimator = t - self.time, self._learner, self.estimator
-        if abs(dt) < _MIN_INTERVAL_S:
+    def add(self, t: float, sample: Array) -> bool:
+        """Take (q, v), which becomes ours; v may be NaN. Returns whether it was believed."""
+        dt, model, estimator = t - self.time, self._model, self.estimator
+        if -MAX_GAP_S <= dt < _MIN_INTERVAL_S:
+            self.unused["repeated or late stamp"] += dt != 0.0 or bool((sample != self.measured).any())
+            return False
+        if not 0.0 < dt <= MAX_GAP_S:
+            self._restart(t, sample)
             return True
-        if dt < 0.0:
-            self.efforts = EffortLog(self.efforts.last)
-        continues = 0.0 < dt <= MAX_GAP_S
-        last_q = self.measured[: len(q)] if continues else np.zeros(len(q))
-        self.measured = np.concatenate([last_q + self._model.robot.difference(q, last_q), v])
-        if continues:
-            effort = self.efforts.mean(self.time, t)
-            estimator.update(self.measured, effort, dt, learner.error_variance)
-        else:
-            estimator.restart(self.measured, learner.error_variance)
-        self.time = t
-        if not continues or ((self.measured < self._low) | (self.measured > self._high)).any():
+        scale, noise = model.prior.acceleration_scale, estimator.noise.std
+        if not _unwrap(sample, estimator.state, dt, model.robot.wraps, scale, noise):
+            self.unused["impossible jump"] += 1
+            return False
+        effort = self.in_force(self.time, t)
+        estimator.update(sample, effort, dt, self._learner.error_variance)
+        self.time, self.measured = t, sample
+        if _at_limit(sample, self._bounds):
+            self.unused["at a limit"] += 1
             self._windows.restart()
-        elif window := self._windows.add(self.measured, effort, dt, estimator.noise.std):
-            learner.add(window)
-        return continues
+        elif window := self._windows.add(t, sample, effort, dt, noise):
+            self._waiting.append(window)
+            if len(self._waiting) > _MAX_WAITING:
+                self.learn()
+        return True
+
+    def learn(self) -> None:
+        while self._waiting:
+            self._learner.add(self._waiting.popleft())
+
+    def in_force(self, begin: float, end: float) -> Array:
+        """The mean effort (m,) that acts on the rig over a span."""
+        return self.efforts.mean(begin - self.delay.delay_s, end - self.delay.delay_s)
 
     def start(self, t: float) -> Start:
-        """The belief at t, which is no earlier than the last sample."""
-        ahead_s = min(t - self.time, MAX_GAP_S)
-        return self.estimator.start(self.efforts.mean(self.time, t), self.efforts.last, ahead_s)
+        """The belief for the moment at which a command sent at t begins to act."""
+        until = min(t, self.time + MAX_GAP_S) + self.delay.delay_s
+        return self.estimator.look_ahead(self.time, until, self.in_force, self.efforts.last)
+
+    def _restart(self, t: float, sample: Array) -> None:
+        n = self._model.n
+        if t < self.time:
+            self.efforts.restart(self.efforts.last)
+        sample[:n] = self._model.robot.difference(sample[:n], np.zeros(n))
+        self.estimator.restart(sample, self._learner.error_variance)
+        self._windows.restart()
+        self._windows.add(t, sample, self.efforts.last, 0.0, self.estimator.noise.std)
+        self.time, self.measured = t, sample
+        self.restarts += 1
+
+
+@kernel
+def _unwrap(
+    sample: Array, state: Array, dt: float, wraps: Array, acceleration_scale: Array, noise: Array
+) -> bool:
+    """Put angles on the turn nearest to `state`. Returns whether the rig can have got there."""
+    n, possible = len(wraps), True
+    for j in range(n):
+        step = wrap_angle(sample[j] - state[j]) if wraps[j] else sample[j] - state[j]
+        sample[j] = state[j] + step
+        # A collision can stop or reverse a joint, so the whole of its speed counts.
+        speed = max(abs(state[n + j]), 0.0 if math.isnan(sample[n + j]) else abs(sample[n + j]))
+        reach = 0.08 + 8.0 * noise[j] + 2.0 * speed * dt + 4.0 * acceleration_scale[j] * dt * dt
+        possible = possible and abs(step) <= reach
+    return possible
+
+
+@kernel
+def _at_limit(sample: Array, bounds: Array) -> bool:
+    outside = False
+    for i in range(len(sample)):
+        outside = outside or sample[i] < bounds[0, i] or sample[i] > bounds[1, i]
+    return outside

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_gram, add_scaled, copy_matrix, copy_vector, multiply
+from pi_control.numerics.linalg import add_gram, add_scaled, copy_matrix, copy_vector, multiply, symmetrise, transpose
 
 _MAX_VARIANCE = 1e4  # says "anywhere" and keeps an unstable open loop from overflowing
 
@@ -24,13 +24,6 @@ class Belief(NamedTuple):
 def empty_belief(joints: int, size: int, weights: int) -> Belief:
     shapes = (size, size), (size, weights), (joints, size), (joints, weights)
     return Belief(*(np.zeros(shape) for shape in shapes))
-
-
-@kernel
-def transpose(matrix: Array) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[i, j], matrix[j, i] = matrix[j, i], matrix[i, j]
 
 
 @kernel
@@ -61,6 +54,7 @@ def advance_covariance(
         multiply(jacobian, covariance, scratch)
         _integrate_rows(covariance, scratch, dt)
         transpose(covariance)
+    symmetrise(covariance)  # under an unstable F, rounding's asymmetry would grow
     n = len(noise)
     for i in range(n):
         for j in range(n):

@@ -5,6 +5,7 @@ the sensors' noise itself, so users set none.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from pi_control.dynamics.sensor_noise import SensorNoise
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import add_scaled, copy_vector
 
-_MAX_STEP_S = 0.03
+_MAX_STEP_S = 0.025
 _ERROR_LIFETIME_S = 0.02  # of the part of the model's error that is taken as white
 _MAX_INNOVATION = 3.0  # in standard deviations: beyond it, the prediction is at fault
 
@@ -71,13 +72,17 @@ class StateEstimator:
         if not math.isfinite(self._filter.mean.sum()):
             self.restart(measured, error_variance)
 
-    def start(self, effort: Array, last_effort: Array, ahead_s: float) -> Start:
-        """The belief `ahead_s` after the last sample, if `effort` acts until then."""
+    def look_ahead(
+        self, now: float, until: float, in_force: Callable[[float, float], Array], last_effort: Array
+    ) -> Start:
+        """The belief at `until`, where `in_force` gives the mean effort over a span."""
         n, size = self._model.n, 2 * self._model.n + self._model.m
-        state, steps = np.append(self.state, last_effort), math.ceil(ahead_s / _MAX_STEP_S)
-        for _ in range(steps):
-            step = self._model.local(state[: 2 * n], effort, self.offset, ahead_s / steps)
-            integrate(state, step.acceleration, ahead_s / steps)
+        state = np.concatenate([self.state, last_effort])
+        steps = math.ceil((until - now) / _MAX_STEP_S - 1e-6)
+        for k in range(steps):
+            dt = (until - now) / steps
+            effort = in_force(now + k * dt, now + (k + 1) * dt)
+            integrate(state, self._model.local(state, effort, self.offset, dt).acceleration, dt)
         covariance = np.zeros((size, size))
         covariance[: 2 * n, : 2 * n] = self._filter.covariance[: 2 * n, : 2 * n]
         return Start(state, covariance, self.offset.copy())

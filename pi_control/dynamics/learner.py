@@ -1,121 +1,147 @@
 """Deciding what the model learns from each window, and when it is refitted."""
 
 import logging
+from collections import deque
 from concurrent.futures import Executor
 
 import numpy as np
 
+from pi_control.dynamics.changes import ChangeDetector
+from pi_control.dynamics.knowledge import Knowledge, prior_knowledge, reopen
 from pi_control.dynamics.model import LearnedModel
-from pi_control.dynamics.refit import Candidate, Scored, log_density
-from pi_control.dynamics.windows import Window
-from pi_control.gp.memory import Memory
-from pi_control.gp.posterior import Observation, predict, update
+from pi_control.dynamics.observations import Score, observe, score
+from pi_control.dynamics.refit import Candidate, Scored
+from pi_control.dynamics.windows import WINDOWS_PER_S, Window
+from pi_control.gp.posterior import Observation, update
 from pi_control.numerics.compiled import Array
 
 _LOG = logging.getLogger("pi_control")
-_MEMORY_ROWS = 600
 _FIRST_REFIT = 12  # windows; the wait doubles from there
 _HELD_OUT = 10  # the newest windows, on which a refit must prove itself
 _MAX_FRESH = 2000  # a refit that takes more windows than this is given up
 _MIN_INFORMATION = 0.02  # model variance over noise variance, below which a window is old news
 _MAX_ERROR = 4.0  # standard deviations; a larger error pulls no harder
+_SWITCH_BACK = 30.0  # log odds for the model from before the last change
 
 
 class Learner:
-    def __init__(self, model: LearnedModel, executor: Executor | None, refit_period: int) -> None:
+    def __init__(self, model: LearnedModel, executor: Executor | None, refit_period_s: float):
         """With an `executor`, refits run there and never block."""
-        self._model, self._executor, self._refit_period = model, executor, refit_period
-        self.guess = guess = model.prior.guess
-        self.memory = Memory(_MEMORY_ROWS, guess.length_scales, model.n, len(guess.weight_mean))
+        self._model, self._executor = model, executor
+        self._refit_period = max(round(refit_period_s * WINDOWS_PER_S), 1)
+        self.detector = ChangeDetector()
         self.enabled = True
-        self.windows_seen = self.refits_installed = self.refits_rejected = 0
-        self.error_variance = (0.1 * model.prior.torque_scale) ** 2  # (n,) of the model's torque
+        self.refits_installed = self.refits_rejected = self.changes = 0
         self.prediction_error = np.zeros(model.n)  # (n,) recent RMS, in the model's torque
-        self.surprise = 0.0  # the last error over its predicted spread
-        self._excess_error = np.zeros(model.n)  # recent squared error, less the sensors' part
+        self.surprise = 0.0  # the last error, in standard deviations
+        self.forget()
+
+    def forget(self) -> None:
+        """Go back to the prior."""
+        self.restore(prior_knowledge(self._model.prior, self._model.max_points))
+
+    def snapshot(self) -> Knowledge:
+        """A copy of all that is learned."""
+        knowledge = self._knowledge.copy()
+        for row, _, learned in self._fresh:
+            if learned:
+                knowledge.memory.add(row)
+        return knowledge
+
+    def restore(self, knowledge: Knowledge) -> None:
+        """Go on from `knowledge`, which becomes ours."""
+        self._knowledge = knowledge
+        self._model.install(knowledge.posterior, knowledge.weights)
+        self.error_variance = (0.1 * self._model.prior.torque_scale) ** 2  # (n,) of the torque
+        self._excess_error = np.zeros(self._model.n)  # recent squared error, less the sensors'
         self._misfit = 1.0
         self._fresh: list[Scored] = []
+        self._backlog: deque[Window] = deque()
         self._candidate: Candidate | None = None
-        self._next_refit = _FIRST_REFIT
+        self._before_change: Knowledge | None = None
+        self._odds_for_before = 0.0
+        self._next_refit = knowledge.windows_seen + _FIRST_REFIT
+        self.detector.restart(settled=False)
 
     def add(self, window: Window) -> None:
-        model, posterior = self._model, self._model.posterior
-        mean, model_variance = predict(posterior, window.inputs, window.features)
-        error = window.targets - mean
-        observation, sensor_variance = self._denoised(window, error, model_variance)
-        noise_variance = observation.noise_variance + posterior.noise_variance
-        variance = model_variance + noise_variance
-        squared = error**2 / variance
-        self.surprise = float(np.sqrt(squared.max()))
-        self._misfit += 0.1 * (min(float(squared.mean()), 10.0) - self._misfit)
-        self.prediction_error = np.sqrt(0.9 * self.prediction_error**2 + 0.1 * error**2)
-        self._excess_error += 0.3 * (error**2 - sensor_variance - self._excess_error)
-        self.error_variance = np.maximum(self._excess_error, variance - sensor_variance)
-        if not self.enabled:
+        row, result, sensor_variance = observe(self._model, window)
+        self._track_error(result, sensor_variance)
+        held = self.detector.hold(window, self.surprise)
+        if not self.enabled or self._switch_back(row, result):
             return
-
-        # Sitting still yields noise alone. Learning it for ever would drag the weights away.
-        informative = (model_variance > _MIN_INFORMATION * noise_variance).any()
-        learned = bool(informative or self._misfit > 2.0)
-        observation.noise_variance[:] += variance * np.maximum(squared / _MAX_ERROR**2 - 1, 0)
-        variance = model_variance + observation.noise_variance + posterior.noise_variance
-        self._fresh.append(Scored(observation, log_density(error, variance), learned))
-        if learned:
-            update(posterior, observation)
-            model.install(posterior)
-        self.windows_seen += 1
-        if self._candidate is None:
-            self._remember(keep=min(_HELD_OUT, self.windows_seen // 3))
-            if self.windows_seen >= self._next_refit:
-                self._begin_refit(self._executor)
-        self._judge(max_rows=_HELD_OUT)
+        if not held:
+            self._learn(row, result)
+        elif (windows := self.detector.lasting_change()) is not None:
+            before, after = self.snapshot(), self.snapshot()
+            reopen(after, self._model.prior)
+            self.restore(after)
+            self._before_change, self._backlog = before, deque(windows)
+            self.changes += 1
+        for _ in range(min(len(self._backlog), 2)):
+            self._learn(*observe(self._model, self._backlog.popleft())[:2])
 
     def refit(self) -> None:
         """Refit now, in this process."""
-        self._candidate = None
         self._begin_refit(None)
         self._judge(max_rows=len(self._fresh))
 
-    def _denoised(
-        self, window: Window, error: Array, model_variance: Array
-    ) -> tuple[Observation, Array]:
-        """The window as an observation, and the variance (n,) that the sensors give it.
+    def _track_error(self, result: Score, sensor_variance: Array) -> None:
+        squared, self.surprise = result.error**2, result.surprise
+        self._misfit += 0.1 * (min(float(np.mean(squared / result.variance)), 10.0) - self._misfit)
+        self.prediction_error = np.sqrt(0.9 * self.prediction_error**2 + 0.1 * squared)
+        self._excess_error += 0.3 * (squared - sensor_variance - self._excess_error)
+        self.error_variance = np.maximum(self._excess_error, result.variance - sensor_variance)
 
-        Noise in a regressor shrinks the learned masses toward zero. So the regressor is taken at
-        the most probable true acceleration, given the model (a Gauss-Helmert step).
+    def _switch_back(self, row: Observation, result: Score) -> bool:
+        """Take up the model from before the last change, if it predicts clearly better again.
+
+        So a long push leaves nothing behind, and a payload that is put down is known at once.
         """
-        model, posterior, basis = self._model, self._model.posterior, self._model.prior.basis
-        n, rigid = model.n, len(basis.rigid_columns)
-        mass = model.body.mass_matrix(window.q) if basis.knows_inertia else np.eye(n)
-        weighted = mass * window.acceleration_variance
-        sensor_covariance = weighted @ mass
-        friction_root = posterior.weight_root[rigid : rigid + n]
-        friction_squared = posterior.weights[rigid : rigid + n] ** 2 + (friction_root**2).sum(1)
-        sticking_variance = friction_squared * window.sticking**2
-        if basis.knows_drift:
-            others = np.diag(model_variance + posterior.noise_variance + sticking_variance)
-            correction = weighted.T @ np.linalg.solve(sensor_covariance + others, error)
-            change = model.body.inertial_regressor(window.q, correction)[:, basis.rigid_columns]
-            window.features[:, :rigid] += change
-            window.targets[:] += change @ posterior.weights[:rigid]
-        sensor_variance = np.diag(sensor_covariance)
-        noise_variance = sensor_variance + sticking_variance
-        observation = Observation(window.inputs, window.features, window.targets, noise_variance)
-        return observation, sensor_variance
+        before = self._before_change
+        if before is None:
+            return False
+        rival = score(before.posterior, row)
+        advantage = rival.log_density - result.log_density if rival.surprise < 3.0 else -np.inf
+        self._odds_for_before = max(self._odds_for_before + advantage, 0.0)
+        if self._odds_for_before < _SWITCH_BACK or result.surprise < 3.0:
+            return False
+        after = self.snapshot()
+        self.restore(before)
+        self._before_change = after
+        self.detector.restart(settled=True)
+        return True
 
-    def _remember(self, keep: int) -> None:
-        """Move the fresh windows into memory; a few at a time, as a refit leaves many."""
-        for _ in range(min(len(self._fresh) - keep, _HELD_OUT)):
-            observation, _, learned = self._fresh.pop(0)
-            if learned:
-                self.memory.add(observation)
+    def _learn(self, row: Observation, result: Score) -> None:
+        knowledge = self._knowledge
+        # Sitting still yields noise alone. Learning it for ever would drag the weights away.
+        noise_variance = result.variance - result.model_variance
+        informative = (result.model_variance > _MIN_INFORMATION * noise_variance).any()
+        learned = bool(informative or self._misfit > 2.0)
+        doubt = np.maximum((result.error / _MAX_ERROR) ** 2 - result.variance, 0.0)
+        row = row._replace(noise_variance=row.noise_variance + doubt)
+        log_density = result._replace(variance=result.variance + doubt).log_density
+        self._fresh.append(Scored(row, log_density, learned))
+        if learned:
+            update(knowledge.posterior, row)
+            knowledge.weights = self._model.install(knowledge.posterior)
+        knowledge.windows_seen += 1
+        if self._candidate is None:
+            # A few at a time, since a slow refit leaves many.
+            held_out = min(_HELD_OUT, knowledge.windows_seen // 3)
+            for _ in range(min(len(self._fresh) - held_out, _HELD_OUT)):
+                old, _, was_learned = self._fresh.pop(0)
+                if was_learned:
+                    knowledge.memory.add(old)
+            if knowledge.windows_seen >= self._next_refit:
+                self._begin_refit(self._executor)
+        self._judge(max_rows=_HELD_OUT)
 
     def _begin_refit(self, executor: Executor | None) -> None:
-        self._next_refit = self.windows_seen + min(self.windows_seen, self._refit_period)
-        if self.memory.count:
-            model, rows = self._model, self.memory.snapshot()
-            relevance = model.prior.relevance
-            self._candidate = Candidate(executor, self.guess, rows, relevance, model.max_points)
+        model, knowledge, seen = self._model, self._knowledge, self._knowledge.windows_seen
+        self._next_refit = seen + min(max(seen, _FIRST_REFIT), self._refit_period)
+        if knowledge.memory.count:
+            job = knowledge.guess, knowledge.memory.snapshot(), model.prior.relevance
+            self._candidate = Candidate(executor, *job, model.max_points)
 
     def _judge(self, max_rows: int) -> None:
         if self._candidate is None:
@@ -128,7 +154,8 @@ class Learner:
         if better is None and len(self._fresh) < _MAX_FRESH:
             return
         if better:
-            self._model.install(self._candidate.result.result())
+            self._knowledge.posterior = self._candidate.result.result()
+            self._knowledge.weights = self._model.install(self._knowledge.posterior)
         self.refits_installed += bool(better)
         self.refits_rejected += not better
         self._candidate = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pi_control.dynamics.belief import empty_belief
-from pi_control.dynamics.priors import build_prior
+from pi_control.dynamics.priors import Prior, build_prior
 from pi_control.dynamics.rollout import (
     EffortLimits,
     Path,
@@ -35,7 +35,12 @@ class Prediction:
 
 class LearnedModel:
     def __init__(
-        self, robot: Robot, prior: str, gravity_compensated: bool, max_points: int
+        self,
+        robot: Robot,
+        prior: str,
+        gravity_compensated: bool,
+        max_points: int,
+        saved_prior: Prior | None = None,
     ) -> None:
         self.robot = robot
         self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
@@ -48,7 +53,7 @@ class LearnedModel:
         self.supports_itself = gravity_compensated or not loaded
         weightless = gravity_compensated and m == n
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
-        self.prior = build_prior(prior, robot, self.body)
+        self.prior = saved_prior or build_prior(prior, robot, self.body)
         self.max_points = max_points
         self._validity = Validity(self.prior)
         posterior = prior_posterior(self.prior.guess, max_points)
@@ -63,18 +68,18 @@ class LearnedModel:
     def posterior(self) -> Posterior:
         return self.step.gp
 
-    def install(self, posterior: Posterior, valid_weights: Array | None = None) -> None:
-        """Use `posterior` from now on. Call it again after each update of that posterior."""
-        weights = self.step.weights
-        if valid_weights is None:
-            valid_weights = self._validity.nearest_valid(posterior, weights)
-        weights[:] = valid_weights
+    def install(self, posterior: Posterior, weights: Array | None = None) -> Array:
+        """Use `posterior` from now on, and after each update of it. Returns the weights in use."""
+        if weights is None:
+            weights = self._validity.nearest_valid(posterior, self.step.weights.copy())
         if posterior is not self.step.gp:
-            self.step = self.step._replace(gp=posterior)
+            self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
+        self.step.weights[:] = weights
         np.subtract(posterior.alpha, posterior.coupling @ weights, out=self.step.alpha)
         if self.prior.basis.knows_drift:
             rigid = weights[: self.prior.lift.shape[1]]
             self.body.set_parameters(self.prior.parameters + self.prior.lift @ rigid)
+        return weights
 
     def roll_out(
         self,
@@ -112,7 +117,7 @@ class LearnedModel:
         """One step from (q, v) = `state`. The result is valid until the model's next use."""
         (reference, policy, _), (path, _, spread) = self._one_knot, self._one_knot_out
         start, guess = self._start, reference.accelerations
-        start.state[: 2 * self.n], start.offset[:] = state, offset
+        start.state[: 2 * self.n], start.offset[:] = state[: 2 * self.n], offset
         reference.states[1, 2 * self.n :], guess[:] = effort, 0.0
         source, target = (reference, policy), (path, spread)
         self.roll_out(start, self._unlimited, source, target, dt)

@@ -3,30 +3,23 @@
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-import numpy as np
-
+from pi_control.dynamics.observations import score
 from pi_control.gp.posterior import (
     Hyperparameters,
     Observation,
     Posterior,
-    predict,
     prior_posterior,
     update,
 )
 from pi_control.numerics.compiled import Array
 
 _MAX_FIT_TARGETS = 300  # rows × joints; the fit is cubic in it
-_MAX_ERROR = 5.0  # standard deviations: an outlier counts against a model no more than this
 
 
 class Scored(NamedTuple):
     observation: Observation
     log_density: float  # under the model in use, before it saw the observation
     learned: bool
-
-
-def log_density(error: Array, variance: Array) -> float:
-    return -0.5 * float(np.sum(np.minimum(error**2 / variance, _MAX_ERROR**2) + np.log(variance)))
 
 
 def refit(
@@ -74,9 +67,7 @@ class Candidate:
             return None
         posterior = self.result.result()
         for row, rival, learned in fresh[self._scored : self._scored + max_rows]:
-            mean, variance = predict(posterior, row.inputs, row.features)
-            variance += row.noise_variance + posterior.noise_variance
-            self._advantage += log_density(row.targets - mean, variance) - rival
+            self._advantage += score(posterior, row).log_density - rival
             if learned:
                 update(posterior, row)
             self._scored += 1

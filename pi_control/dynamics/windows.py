@@ -12,16 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.dynamics.basis import FRICTION_SPEED, Basis, evaluate_atoms, fill_features
+from pi_control.dynamics.delay import DelayEstimator
+from pi_control.dynamics.effort_log import EffortLog
 from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import clip, dot
 from pi_control.robot.rigid_body import Exchange
 
+WINDOWS_PER_S = 25  # at most 33, and fewer from a sensor under 50 Hz
 _MIN_BIN_S = 0.015
+_STRIBECK_SPEED, _STRIBECK_SHARE = 0.05, 0.4  # at low speed, friction is this unreliable
 _WEIGHTS = np.array([1.0, 3.0, 4.0, 3.0, 1.0]) / 12
 _HOP = 2  # bins between windows
 _FIRST_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [0.5, 0.0, -0.5]) ** 2))
 _SECOND_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [1.0, -2.0, 1.0]) ** 2))
+_JUMP_NOISE_GAIN = _FIRST_DIFFERENCE_GAIN**-0.5  # from a window's mean to a jump between bins
 
 
 class Window(NamedTuple):
@@ -33,13 +38,15 @@ class Window(NamedTuple):
     q: Array  # (n,)
     acceleration_variance: Array  # (n,) that the sensors put into a window's mean
     sticking: Array  # (n,) the share of the time in which friction could point either way
+    timing_error: Array  # (n,) the torque by which a wrong delay would put it out
 
 
 class Windows:
-    def __init__(self, model: LearnedModel) -> None:
-        self._model = model
+    def __init__(self, model: LearnedModel, efforts: EffortLog, delay: DelayEstimator) -> None:
+        """The `delay` is estimated here, from the same bins."""
+        self._model, self._efforts, self._delay = model, efforts, delay
         n, m, prior = model.n, model.m, model.prior
-        shapes = [(len(prior.basis.inputs),), (n, len(prior.relevance)), (n,), (n,), (n,), (n,)]
+        shapes = [(len(prior.basis.inputs),), (n, len(prior.relevance)), *[(n,)] * 5]
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         self._layout = list(zip([0, *ends[:-1]], ends, shapes, strict=True))
         # One packed Window for each of the last bins, in a ring.
@@ -58,9 +65,12 @@ class Windows:
         self._evaluated = 0
         self._elapsed_s, self._bin_start_s = 0.0, -math.inf
         self._impulse = np.zeros(self._model.m)
+        self._delay.restart()
 
-    def add(self, measured: Array, effort: Array, dt: float, noise_std: Array) -> Window | None:
-        """Take the sample (2n,) that came after `dt` under the mean `effort`."""
+    def add(
+        self, t: float, measured: Array, effort: Array, dt: float, noise_std: Array
+    ) -> Window | None:
+        """Take the sample (2n,) that came at t, after `dt` under the mean `effort`."""
         self._elapsed_s += dt
         self._impulse += dt * effort
         self._sum += np.concatenate([(1.0, self._elapsed_s), measured, self._impulse])
@@ -71,7 +81,9 @@ class Windows:
         self._sum[:], self._bin_start_s = 0.0, self._elapsed_s
         if len(self._bins) < 3:
             return None
-        self._evaluate(self._views[self._evaluated % len(_WEIGHTS)], noise_std)
+        middle = self._views[self._evaluated % len(_WEIGHTS)]
+        self._evaluate(middle, noise_std)
+        self._time_the_effort(middle, t - self._elapsed_s)
         self._evaluated += 1
         beyond_first = self._evaluated - len(_WEIGHTS)
         if beyond_first < 0 or beyond_first % _HOP:
@@ -88,6 +100,21 @@ class Windows:
         if prior.basis.knows_inertia:
             model.body.update_regressor()
         _fill(prior.basis, exchange, prior.parameters, point, slip, self._atoms, out)
+
+    def _time_the_effort(self, middle: Window, origin_s: float) -> None:
+        model, (before, _, after) = self._model, self._bins
+        actuated, effort = model.robot.actuated, self._point[2 * model.n :]
+        per_effort = model.prior.torque_scale[actuated] / model.robot.max_effort
+        if model.prior.basis.knows_inertia:
+            implied = effort + (middle.features @ model.step.weights - middle.targets)[actuated]
+        else:
+            implied = -middle.targets[actuated] / per_effort
+        noise_std = _JUMP_NOISE_GAIN * np.sqrt(middle.acceleration_variance[actuated])
+        noise_std *= model.robot.max_effort / model.prior.acceleration_scale[actuated]
+        span = origin_s + before[1], origin_s + after[1]
+        self._delay.update(self._efforts, span, implied, noise_std)
+        middle.timing_error[:] *= self._delay.spread_s
+        middle.timing_error[actuated] *= per_effort
 
 
 @kernel
@@ -124,12 +151,15 @@ def _differentiate(
         point[j], point[n + j], out.q[j] = middle[q], speed, middle[q]
         out.acceleration_variance[j] = variance
         doubt = FRICTION_SPEED + 2.0 * math.sqrt(speed_variance)
-        out.sticking[j] = abs(speed) < doubt
+        creeping = _STRIBECK_SHARE * math.exp(-abs(speed) / _STRIBECK_SPEED)
+        out.sticking[j], out.timing_error[j] = 1.0 if abs(speed) < doubt else creeping, 0.0
         slip[j] = clip(speed / max(doubt, abs(acceleration) * dt), -1.0, 1.0)
         i = body.order[j]
         body.q[i], body.v[i], body.a[i] = middle[q], speed * basis.knows_drift, acceleration
     for i in range(2 * n, len(point)):
         point[i] = 0.5 * (after[2 + i] - before[2 + i]) / dt
+        rise = (after[2 + i] - middle[2 + i]) / late - (middle[2 + i] - before[2 + i]) / early
+        out.timing_error[basis.actuated[i - 2 * n]] = rise / dt
 
 
 @kernel

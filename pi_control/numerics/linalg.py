@@ -42,6 +42,20 @@ def copy_matrix(source: Array, out: Array) -> None:
 
 
 @kernel
+def transpose(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j], matrix[j, i] = matrix[j, i], matrix[i, j]
+
+
+@kernel
+def symmetrise(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i] = 0.5 * (matrix[i, j] + matrix[j, i])
+
+
+@kernel
 def dot(a: Array, b: Array, count: int) -> float:
     """The inner product of the first `count` entries."""
     total = 0.0

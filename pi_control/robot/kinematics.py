@@ -8,6 +8,9 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import LINK_PARAMETERS
 from pi_control.robot.robot import Robot
 
+_TOLERANCE = 1e-4  # m and rad
+_STARTS, _ITERATIONS = 20, 30
+
 
 class Frame:
     """One link of a robot, seen from the URDF's root."""
@@ -29,6 +32,55 @@ class Frame:
         """(4, 4) homogeneous."""
         pin.forwardKinematics(self._model, self._data, q[self._inverse_order])
         return pin.updateFramePlacement(self._model, self._data, self._index).homogeneous
+
+    def from_link(self, link: str) -> Array:
+        """(4, 4): the pose of a link that does not move."""
+        other = Frame(self._robot, link)
+        if self._model.frames[other._index].parentJoint != 0:
+            raise InputError(f"The frame '{link}' moves. Give the pose in the URDF's root link.")
+        return other.pose(np.zeros(self._model.nq))
+
+    def solve(
+        self, position: Array, quaternion: Array | None, near: Array, bounds: tuple[Array, Array]
+    ) -> Array:
+        """Joint positions that put the link there: from `near`, or the nearest of other starts."""
+        rotation = None if quaternion is None else pin.Quaternion(quaternion).normalized().matrix()
+        q, error = self._descend(position, rotation, np.clip(near, *bounds), bounds)
+        if np.abs(error).max() < _TOLERANCE:
+            return q
+        starts = np.clip(self._robot.sample_positions(_STARTS), *bounds)
+        tries = [(q, error)] + [self._descend(position, rotation, q, bounds) for q in starts]
+        solutions = [q for q, error in tries if np.abs(error).max() < _TOLERANCE]
+        if not solutions:
+            error = min((error for _, error in tries), key=lambda error: error @ error)
+            raise InputError(
+                f"The pose is out of reach: within its limits, '{self.link}' came no nearer than "
+                f"{np.linalg.norm(error[:3]):.3g} m and {np.linalg.norm(error[3:]):.3g} rad."
+            )
+        return min(solutions, key=lambda q: np.abs(self._robot.difference(q, near)).max())
+
+    def _descend(
+        self, position: Array, rotation: Array | None, q: Array, bounds: tuple[Array, Array]
+    ) -> tuple[Array, Array]:
+        """Damped Newton steps, until they stall. Returns q and the error (3,) or (6,) there."""
+        model, data, (low, high), last_size = self._model, self._data, bounds, np.inf
+        for iteration in range(_ITERATIONS + 1):
+            jacobian = pin.computeFrameJacobian(
+                model, data, q[self._inverse_order], self._index, pin.LOCAL_WORLD_ALIGNED
+            )
+            pose = data.oMf[self._index]
+            error = position - pose.translation
+            if rotation is not None:
+                error = np.concatenate([error, pin.log3(rotation @ pose.rotation.T)])
+            size = error @ error
+            if size < 1e-18 or iteration == _ITERATIONS or abs(size - last_size) < 0.01 * size:
+                break
+            jacobian = jacobian.reshape(6, -1)[: len(error), self._robot.order]
+            slope, last_size = error @ jacobian, size
+            jacobian *= ~(((q <= low) & (slope < 0)) | ((q >= high) & (slope > 0)))
+            damped = jacobian @ jacobian.T + (0.05 * size + 1e-9) * np.eye(len(error))
+            q = np.minimum(np.maximum(q + np.linalg.solve(damped, error) @ jacobian, low), high)
+        return q, error
 
     def skeleton(self, q: Array) -> Array:
         """(joints + 1, 3): the origins of the joints that lead to this link, then its own."""

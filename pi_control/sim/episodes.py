@@ -11,6 +11,7 @@ import numpy as np
 from pi_control.control.controller import Controller
 from pi_control.control.settings import Settings
 from pi_control.numerics.compiled import Array
+from pi_control.robot.kinematics import Frame
 from pi_control.robot.robot import Robot
 from pi_control.sim.plant import Plant
 from pi_control.sim.scenario import Scenario
@@ -21,17 +22,17 @@ HOLD_S = 1.0
 class Referee:
     """Success is the end effector within the tolerance of its goal for 1 s on end."""
 
-    def __init__(self, plant: Plant, goal: Array) -> None:
-        self._plant, self._target = plant, plant.frame.pose(goal)[:3, 3]
+    def __init__(self, frame: Frame, goal: Array, tolerance_m: float) -> None:
+        self._frame, self._target, self._tolerance_m = frame, frame.pose(goal)[:3, 3], tolerance_m
         self._entered = math.inf
         self.distance_m = math.inf
         self.held_s = 0.0
 
-    def watch(self, t: float) -> bool:
-        """Look at the plant's true state, and say whether the hold is complete."""
-        place = self._plant.frame.pose(self._plant.q)[:3, 3]
+    def watch(self, t: float, q: Array) -> bool:
+        """Look at the plant's true pose, and say whether the hold is complete."""
+        place = self._frame.pose(q)[:3, 3]
         self.distance_m = float(np.linalg.norm(place - self._target))
-        inside = self.distance_m <= self._plant.scenario.tolerance
+        inside = self.distance_m <= self._tolerance_m
         self._entered = min(self._entered, t) if inside else math.inf
         self.held_s = max(t - self._entered, 0.0)
         return self.held_s >= HOLD_S - 1e-9
@@ -56,21 +57,22 @@ def build_plant(settings: Settings, robot: Robot, scenario: Scenario, seed: int)
         exact = {"mass_error": 0.0, "mass_scale": (1.0,), "payload_mass": 0.0}
         scenario = dataclasses.replace(scenario, **exact)  # type: ignore[arg-type]
     rng = np.random.default_rng([seed, 1])
-    return Plant(robot, scenario, rng, settings.gravity_compensated)
+    return Plant(robot, scenario, rng, settings.gravity_compensated, settings.end_effector)
 
 
 def run_trial(
     controller: Controller, plant: Plant, goal: Array, duration_s: float, until_success: bool = True
 ) -> Trial:
     """Drive the plant from where it stands."""
-    trial, referee, dt = Trial(), Referee(plant, goal), 1.0 / controller.settings.rate
+    trial, dt = Trial(), 1.0 / controller.settings.rate
+    referee = Referee(plant.frame, goal, plant.scenario.tolerance)
     for k in range(round(duration_s / dt)):
         q, v = plant.measure()
         began = time.perf_counter()
         effort = controller.step(k * dt, q, v)
         trial.step_times_s.append(time.perf_counter() - began)
         plant.advance(effort, dt)
-        held = referee.watch((k + 1) * dt)
+        held = referee.watch((k + 1) * dt, plant.q)
         trial.times.append((k + 1) * dt)
         trial.positions.append(plant.q.copy())
         trial.velocities.append(plant.v.copy())

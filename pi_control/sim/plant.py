@@ -1,6 +1,7 @@
 """A simulated rig: wrong masses, true sticking, hard stops, and noisy encoders."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -89,6 +90,9 @@ class Plant:
 
     def reset(self) -> None:
         """Put the rig back to its start."""
+        self._clock_s = 0.0
+        self._effort: Array | None = None
+        self._in_transit: deque[tuple[float, Array]] = deque()
         jitter = self._rng.normal(0.0, self.scenario.start_noise, (2, len(self.q)))
         span = np.where(self.robot.wraps, 0.0, self.robot.max_position - self.robot.min_position)
         low, high = self.robot.min_position + 0.05 * span, self.robot.max_position - 0.05 * span
@@ -102,6 +106,23 @@ class Plant:
         return q, self.v + scenario.velocity_noise * noise[1]
 
     def advance(self, effort: Array, duration_s: float) -> None:
+        """Send `effort` now, and let time pass."""
+        if self._effort is None:
+            # Until the first command arrives, something else carries the rig's weight.
+            weight = self._body.torque(self.q, 0 * self.q, 0 * self.q)[self.robot.actuated]
+            self._effort = 0 * weight if self._compensator else weight
+        self._in_transit.append((self._clock_s + self.scenario.command_delay, effort))
+        end_s = self._clock_s + duration_s
+        while self._in_transit and self._in_transit[0][0] < end_s - 1e-9:
+            arrival_s, arriving = self._in_transit.popleft()
+            self._move_until(arrival_s, self._effort)
+            self._effort = arriving
+        self._move_until(end_s, self._effort)
+
+    def _move_until(self, end_s: float, effort: Array) -> None:
+        duration_s, self._clock_s = end_s - self._clock_s, end_s
+        if duration_s < 1e-9:
+            return
         robot, applied = self.robot, self._physics.applied
         applied[:] = self.push
         applied[robot.actuated] += np.clip(effort, -robot.max_effort, robot.max_effort)

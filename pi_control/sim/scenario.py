@@ -40,6 +40,7 @@ class Scenario:
     position_noise: float = parameter(float, 1e-4, "σ, rad or m.", bounds=_SIZE)
     velocity_noise: float = parameter(float, 0.003, "σ, rad/s or m/s.", bounds=_SIZE)
     resolution: float = parameter(float, 1e-4, "Encoder step, rad or m.", bounds=(1e-12, 1.0))
+    command_delay: float = parameter(float, 0.0, "Before a command acts, s.", bounds=(0.0, 1.0))
     sensor_rate: float = parameter(float, 200.0, "Over ROS, Hz.", bounds=(5.0, 2000.0))
 
     start: tuple[float, ...] = _per_joint(0.0, "The pose at which a trial begins.", None)

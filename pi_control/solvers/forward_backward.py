@@ -13,6 +13,7 @@ import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.numerics.compiled import Array
 from pi_control.solvers.control_cost import adapt_control_cost
 from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cost, state_error
 from pi_control.solvers.sweep import empty_sweep, sweep
@@ -36,6 +37,7 @@ class Problem:
     restarts: bool = True
     propagate: bool = True
     adapt_control_cost: bool = True
+    warm_start: tuple[Array, Array, Array] | None = None  # (q, v), efforts and gains, by knot
 
 
 class Plan:
@@ -48,6 +50,7 @@ class Plan:
         self.expected = empty_expected_cost(knots, n)
         self.control_costs = np.zeros((knots, m, m))
         self.cost = math.inf
+        self.gradient, self.hessian = np.zeros(2 * n), np.zeros((2 * n, 2 * n))  # by (q, v)
         self.step_size = 1.0  # what the line search tries first
         self.age = 0  # steps since its start
 
@@ -71,11 +74,18 @@ class ForwardBackward:
 
         Once `in_budget` says no, the shifted plan and its gains go on as they are.
         """
-        plan = self._plan or self._first_guess(problem, random=False)
-        plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
+        plan = self._plan
+        if plan is not None:
+            plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
+        if plan is None or not math.isfinite(plan.cost):
+            plan = self._follow(self._first_guess(problem, random=False), problem, 0)
+            plan = self._improve(plan, problem, in_budget)
         challenger, self._challenger = self._challenger, None
-        if problem.restarts and not self._arrives(plan, problem.cost) and in_budget():
-            if challenger is None or challenger.age >= _CHALLENGER_STEPS:
+        stuck = problem.restarts and not self._arrives(plan, problem.cost)
+        if (stuck or problem.warm_start) and in_budget():
+            if problem.warm_start:
+                challenger, shift = self._from_warm_start(*problem.warm_start), 0
+            elif challenger is None or challenger.age >= _CHALLENGER_STEPS:
                 challenger, shift = self._first_guess(problem, random=True), 0
             challenger = self._improve(self._follow(challenger, problem, shift), problem, in_budget)
             if challenger.cost < plan.cost:
@@ -101,6 +111,12 @@ class ForwardBackward:
             mass = model.mass_matrix(problem.start.state[: model.n])[model.robot.actuated]
             plan.policy.gains[:, :, model.n : 2 * model.n] = -0.3 / problem.cost.dt * mass
             plan.path.states[:, model.n : 2 * model.n] = 0.0
+        return plan
+
+    def _from_warm_start(self, states: Array, efforts: Array, gains: Array) -> Plan:
+        plan, size = Plan(len(states), self._model.n, self._model.m), states.shape[1]
+        plan.path.states[:-1, :size], plan.path.states[1:, size:] = states, efforts
+        plan.policy.gains[:, :, :size] = gains
         return plan
 
     def _follow(self, old: Plan, problem: Problem, shift: int) -> Plan:
@@ -160,6 +176,9 @@ class ForwardBackward:
             if not math.isfinite(saving):
                 plan.cost = math.inf
                 break
+            size = len(plan.gradient)
+            plan.gradient[:] = self._sweep.gradient[:size]
+            plan.hessian[:] = self._sweep.hessian[:size, :size]
             nearly_converged = saving < _CONVERGED * plan.cost
             self._search_line(plan, problem, in_budget)
             if nearly_converged:

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pi_control.dynamics.belief import transpose
 from pi_control.dynamics.rollout import EffortLimits, Path, Policy, effort_bounds
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_scaled, copy_vector, dot
+from pi_control.numerics.linalg import add_scaled, copy_vector, dot, symmetrise, transpose
 from pi_control.solvers.box_qp import BoxQp, empty_box_qp, solve_box_qp
 from pi_control.solvers.costs import Cost, ExpectedCost, add_knot_derivatives
 
@@ -62,7 +61,7 @@ def _pull_back(work: Sweep, jacobian: Array, dt: float, order: int) -> None:
 def _split(work: Sweep, cost: Cost, change: Array, control_cost: Array, order: int) -> None:
     """Move the effort's part of p and P into the QP, and put the effort before in its place."""
     qp, p, hessian = work.qp, work.gradient, work.hessian
-    (m, s), size = work.mixed.shape, len(cost.state)
+    m, size = len(change), len(cost.state)
     if order == 1:
         hessian[:] = 0.0
     for i in range(m):
@@ -78,9 +77,7 @@ def _split(work: Sweep, cost: Cost, change: Array, control_cost: Array, order: i
             hessian[u, j] = hessian[j, u] = 0.0
         qp.hessian[i, i] += stiffness
         work.mixed[i, u], hessian[u, u] = -stiffness, stiffness
-    for i in range(s):
-        for j in range(i):
-            hessian[i, j] = hessian[j, i] = 0.5 * (hessian[i, j] + hessian[j, i])
+    symmetrise(hessian)
 
 
 @kernel

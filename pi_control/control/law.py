@@ -1,0 +1,27 @@
+"""The feedback law that holds from one plan to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pi_control.dynamics.belief import integrate
+from pi_control.numerics.compiled import Array
+
+
+class Law(NamedTuple):
+    """The first knot of a plan."""
+
+    time: float  # at which a command for `state` is sent
+    state: Array  # (2n,)
+    effort: Array  # (m,)
+    acceleration: Array  # (n,)
+    gains: Array  # (m, 2n)
+    jacobian: Array  # (n, s)
+
+    def at(self, t: float, state: Array, extra_effort: Array) -> tuple[Array, Array]:
+        """The effort (m,) for `state` at t, and the acceleration (n,) that it gives."""
+        nominal = self.state.copy()
+        integrate(nominal, self.acceleration, t - self.time)
+        error = state - nominal
+        change = self.gains @ error + extra_effort
+        return self.effort + change, self.acceleration + self.jacobian @ np.append(error, change)

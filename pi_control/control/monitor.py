@@ -1,0 +1,44 @@
+"""Noticing that the plan cannot be trusted: first slow down, then give up."""
+
+import math
+
+import numpy as np
+
+from pi_control.dynamics.changes import ALARM
+from pi_control.dynamics.learner import Learner
+from pi_control.numerics.compiled import Array
+from pi_control.robot.robot import Robot
+
+_SLOW_SHARE = 0.3  # of the speed limits, while the model is surprised
+_SLOWING_S, _RECOVERY_S = 0.15, 0.5
+_STALL_EFFORT, _STALL_SPEED = 0.95, 0.02  # of the limit; rad/s or m/s
+
+
+class Monitor:
+    def __init__(self, robot: Robot, learner: Learner) -> None:
+        self._robot, self._learner = robot, learner
+        self.reset()
+
+    def reset(self) -> None:
+        self.speed_share = 1.0
+        self._surprised_s = 0.0
+        self._stalled_s = np.zeros(len(self._robot.actuated))
+
+    def watch(self, v: Array, effort: Array, dt: float, patience_s: float) -> str:
+        """Take one step's velocity and effort. Returns the fault, if there is one."""
+        robot, surprised = self._robot, self._learner.surprise > ALARM
+        if self._learner.detector.alarmed:
+            self.speed_share += (_SLOW_SHARE - self.speed_share) * -math.expm1(-dt / _SLOWING_S)
+        else:
+            self.speed_share += (1.0 - self.speed_share) * -math.expm1(-dt / _RECOVERY_S)
+        self._surprised_s = max(self._surprised_s + (dt if surprised else -dt), 0.0)
+        pushing = np.abs(effort) > _STALL_EFFORT * robot.max_effort
+        self._stalled_s += dt
+        self._stalled_s *= pushing & (np.abs(v[robot.actuated]) < _STALL_SPEED)
+        advice = "Check the rig; if it is meant to touch things, set `expect_contact`."
+        if self._surprised_s > patience_s:
+            return f"The motion has not followed the model for {patience_s:g} s. {advice}"
+        if self._stalled_s.max() > patience_s:
+            joint = robot.actuated_joints[int(self._stalled_s.argmax())]
+            return f"'{joint}' has stood still at full effort for {patience_s:g} s. {advice}"
+        return ""

@@ -1,0 +1,108 @@
+"""From a goal and a state estimate to the feedback law of one period."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pi_control.control.goals import Goal, JointGoal, TrajectoryGoal
+from pi_control.control.law import Law
+from pi_control.control.limits import allowed_range
+from pi_control.control.objective import build_cost, slowed
+from pi_control.control.settings import Settings
+from pi_control.dynamics.model import LearnedModel
+from pi_control.dynamics.rollout import EffortLimits, Start
+from pi_control.numerics.compiled import Array
+from pi_control.solvers.composition import Composite, Library
+from pi_control.solvers.forward_backward import ForwardBackward, Plan, Problem
+
+
+class Pilot:
+    def __init__(self, model: LearnedModel, settings: Settings, rng: np.random.Generator) -> None:
+        self._model, robot = model, model.robot
+        self._dt = 1.0 / settings.rate
+        self._planner = ForwardBackward(model, rng)
+        self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
+        self.library = Library(robot, self._dt)
+        self.tune(settings)
+        self.set_goal(None)
+        self.reset()
+
+    def tune(self, settings: Settings) -> None:
+        self._settings, self._cost = settings, build_cost(settings, self._model)
+
+    def set_goal(self, goal: Goal | None, composite_alone: bool = False) -> None:
+        """None holds the pose of the next step."""
+        position = goal.position if isinstance(goal, JointGoal) else None
+        composite = None
+        if position is not None and (composite_alone or self.library.usable):
+            temperature = self._settings.composition_temperature
+            composite = Composite(self._model.robot, self.library.usable, position, temperature)
+        self.goal, self._composite, self._alone = goal, composite, composite_alone
+        self._goal_time = math.nan
+        self._pose_to_hold: JointGoal | None = None
+        self.library.begin(None if composite_alone else position)
+
+    def reset(self) -> None:
+        """Drop the plan. A trajectory that has begun is dropped too, and the pose held."""
+        self._planner.reset()
+        self.plan: Plan | None = None
+        self._plan_time = math.nan
+        begun = isinstance(self.goal, TrajectoryGoal) and not math.isnan(self._goal_time)
+        self.set_goal(None if begun else self.goal, self._alone)
+
+    def steer(
+        self, t: float, lead_s: float, start: Start, speed_share: float, in_budget: Callable[[], bool]
+    ) -> Law | None:
+        """The law for commands sent from t on, which act `lead_s` later. None if planning fails."""
+        settings, size = self._settings, 2 * self._model.n
+        state, is_new = start.state[:size].copy(), math.isnan(self._goal_time)
+        if is_new:
+            self._goal_time = t
+        if self._composite and self._alone:
+            return self._compose(t, self._composite, state, start.offset)
+        if self._pose_to_hold is None:
+            q = state[: self._model.n]
+            self._pose_to_hold = JointGoal(np.clip(q, *allowed_range(self._model.robot)))
+        if is_new and isinstance(self.goal, TrajectoryGoal):
+            self.goal.begin(t, state[: self._model.n])
+        goal = self.goal or self._pose_to_hold
+        reference = goal.reference(t + lead_s, settings.horizon, self._dt)
+        warm_start = None
+        if is_new and self._composite:
+            warm_start = self._composite.warm_start(state, settings.horizon)
+        problem = Problem(
+            start,
+            slowed(self._cost, speed_share)._replace(reference=reference),
+            self._limits,
+            order=settings.sweep_order,
+            sweeps=settings.sweeps,
+            restarts=settings.restarts,
+            propagate=settings.propagate_uncertainty,
+            adapt_control_cost=settings.adapt_control_cost,
+            warm_start=warm_start,
+        )
+        self.plan = plan = self._planner.plan(problem, self._shift(t + lead_s), in_budget)
+        if not math.isfinite(plan.cost):
+            return None
+        path, gains = plan.path, plan.policy.gains[0, :, :size].copy()
+        effort = path.states[1, size:].copy()
+        if self.library.recording:
+            value = plan.cost, plan.gradient.copy(), plan.hessian.copy()
+            self.library.record(state, effort, gains, *value)
+        return Law(t, state, effort, path.accelerations[0].copy(), gains, path.jacobians[0].copy())
+
+    def _shift(self, t: float) -> int:
+        """How many knots have passed since the last plan."""
+        if math.isnan(self._plan_time):
+            self._plan_time = t
+        shift = max(round((t - self._plan_time) / self._dt), 0)
+        self._plan_time += shift * self._dt
+        return shift
+
+    def _compose(self, t: float, composite: Composite, state: Array, offset: Array) -> Law:
+        self._planner.reset()
+        self.plan = None
+        effort, gains = composite.law(t - self._goal_time, state)
+        step = self._model.local(state, effort, offset, self._dt)
+        return Law(t, state, effort, step.acceleration.copy(), gains, step.jacobian.copy())

@@ -1,0 +1,57 @@
+"""All that has been learned, as one value that can be copied, swapped in and saved."""
+
+import copy
+import dataclasses
+
+import numpy as np
+
+from pi_control.dynamics.priors import Prior
+from pi_control.gp.memory import Memory
+from pi_control.gp.posterior import Hyperparameters, Posterior, prior_posterior
+from pi_control.numerics.compiled import Array
+
+MEMORY_ROWS = 600
+
+
+@dataclasses.dataclass
+class Knowledge:
+    posterior: Posterior
+    weights: Array  # (P,) the physically valid ones
+    guess: Hyperparameters  # from which each refit starts
+    memory: Memory
+    windows_seen: int = 0
+
+    def copy(self) -> "Knowledge":
+        return copy.deepcopy(self)
+
+
+def prior_knowledge(prior: Prior, max_points: int) -> Knowledge:
+    guess = prior.guess
+    shape = len(guess.signal_std), len(guess.weight_mean)
+    memory = Memory(MEMORY_ROWS, guess.length_scales, *shape)
+    return Knowledge(prior_posterior(guess, max_points), guess.weight_mean.copy(), guess, memory)
+
+
+def reopen(knowledge: Knowledge, prior: Prior) -> None:
+    """The robot has changed: let the weights that a payload touches move again, in place.
+
+    The past is settled at their present values, so it goes on teaching friction and the rest.
+    """
+    part, posterior, rows = prior.changeable, knowledge.posterior, knowledge.memory.rows
+    settled = posterior.weights[part]
+    posterior.alpha[:] -= posterior.coupling[:, :, part] @ settled
+    posterior.coupling[:, :, part] = 0.0
+    rows.targets[:] -= rows.features[:, :, part] @ settled
+    rows.features[:, :, part] = 0.0
+
+    root = posterior.weight_root
+    reopened = np.linalg.qr(np.hstack([root[part], prior.change_root]).T, mode="r").T
+    others = np.ones(len(root), dtype=bool)
+    others[part] = False
+    others_root = np.linalg.qr(root[others].T, mode="r").T
+    root[:] = 0.0
+    root[part, part], root[np.ix_(others, others)] = reopened, others_root
+
+    mean, guess_root = knowledge.guess.weight_mean.copy(), knowledge.guess.weight_root.copy()
+    mean[part], guess_root[part, part] = settled, reopened
+    knowledge.guess = dataclasses.replace(knowledge.guess, weight_mean=mean, weight_root=guess_root)
