@@ -161,7 +161,7 @@ class Controller:
         start = self._start(now)
         if not self.fault:
             speed_share = 1.0 if settings.expect_contact else self.monitor.speed_share
-            law = self.pilot.steer(now, tracker.delay.delay_s, start, speed_share, in_budget)
+            law = self.pilot.steer(now, tracker.delay, start, speed_share, in_budget)
             fault = "The planner found no finite plan." if law is None else self._watch(start)
             share = settings.excitation if self.learner.enabled else 0.0
             self._law, self._probe = law, self._excitation.effort(now, start.state, share, self._dt)

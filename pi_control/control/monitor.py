@@ -17,10 +17,10 @@ _STALL_EFFORT, _STALL_SPEED = 0.95, 0.02  # of the limit; rad/s or m/s
 class Monitor:
     def __init__(self, robot: Robot, learner: Learner) -> None:
         self._robot, self._learner = robot, learner
+        self.speed_share = _SLOW_SHARE  # an untried model gets a slow start
         self.reset()
 
     def reset(self) -> None:
-        self.speed_share = 1.0
         self._surprised_s = 0.0
         self._stalled_s = np.zeros(len(self._robot.actuated))
 

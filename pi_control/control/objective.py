@@ -10,10 +10,12 @@ from pi_control.solvers.costs import Cost
 _POSITION_LIMIT_WEIGHT = 200.0  # both relative to the largest position weight
 _SPEED_LIMIT_WEIGHT = 10.0
 _SPEED_SHARE = 0.9  # of the limit, at which its cost begins
+_SPEED_STEP = 0.5  # rad/s or m/s gained in one reaction time: a brisk acceleration
+_MIN_REACTION_S = 0.015
 
 
 def build_cost(settings: Settings, model: LearnedModel) -> Cost:
-    """The cost, with an empty reference."""
+    """The cost, with an empty reference. Each step passes it through `cautious`."""
     robot, n = model.robot, model.n
     shares = np.array([settings.joint.get(name, {}).get("weight", 1.0) for name in robot.joints])
     motors = np.isin(np.arange(n), robot.actuated)
@@ -24,7 +26,7 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
         state=np.append(settings.position_weight * shares, settings.velocity_weight * shares),
         effort=settings.effort_weight / robot.max_effort**2,
         effort_change=settings.effort_change_weight / robot.max_effort**2,
-        acceleration=motors * settings.acceleration_weight / model.prior.acceleration_scale**2,
+        acceleration=motors * settings.acceleration_weight,
         limit=scale * np.repeat([_POSITION_LIMIT_WEIGHT, _SPEED_LIMIT_WEIGHT], n),
         low=np.append(low, -speed),
         high=np.append(high, speed),
@@ -35,9 +37,11 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
     )
 
 
-def slowed(cost: Cost, speed_share: float) -> Cost:
-    """The same cost under a share of the speed limits."""
-    if speed_share > 0.99:
-        return cost
-    shares = np.repeat([1.0, speed_share], len(cost.acceleration))
-    return cost._replace(low=shares * cost.low, high=shares * cost.high)
+def cautious(cost: Cost, model: LearnedModel, speed_share: float, lag_s: float) -> Cost:
+    """The cost under a share of the speed limits, and as gentle as a command's lag requires."""
+    brisk = _SPEED_STEP / max(cost.dt + lag_s, _MIN_REACTION_S)
+    acceleration = cost.acceleration / np.minimum(model.prior.acceleration_scale, brisk) ** 2
+    low, high = cost.low.copy(), cost.high.copy()
+    low[model.n :] *= speed_share
+    high[model.n :] *= speed_share
+    return cost._replace(acceleration=acceleration, low=low, high=high)

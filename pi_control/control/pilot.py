@@ -8,8 +8,9 @@ import numpy as np
 from pi_control.control.goals import Goal, JointGoal, TrajectoryGoal
 from pi_control.control.law import Law
 from pi_control.control.limits import allowed_range
-from pi_control.control.objective import build_cost, slowed
+from pi_control.control.objective import build_cost, cautious
 from pi_control.control.settings import Settings
+from pi_control.dynamics.delay import DelayEstimator
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import EffortLimits, Start
 from pi_control.numerics.compiled import Array
@@ -52,10 +53,11 @@ class Pilot:
         self.set_goal(None if begun else self.goal, self._alone)
 
     def steer(
-        self, t: float, lead_s: float, start: Start, speed_share: float, in_budget: Callable[[], bool]
+        self, t: float, delay: DelayEstimator, start: Start, speed_share: float, in_budget: Callable[[], bool]
     ) -> Law | None:
-        """The law for commands sent from t on, which act `lead_s` later. None if planning fails."""
+        """The law for commands sent from t on, which act after `delay`. None if planning fails."""
         settings, size = self._settings, 2 * self._model.n
+        lead_s = delay.delay_s
         state, is_new = start.state[:size].copy(), math.isnan(self._goal_time)
         if is_new:
             self._goal_time = t
@@ -71,9 +73,10 @@ class Pilot:
         warm_start = None
         if is_new and self._composite:
             warm_start = self._composite.warm_start(state, settings.horizon)
+        cost = cautious(self._cost, self._model, speed_share, lead_s + 2.0 * delay.spread_s)
         problem = Problem(
             start,
-            slowed(self._cost, speed_share)._replace(reference=reference),
+            cost._replace(reference=reference),
             self._limits,
             order=settings.sweep_order,
             sweeps=settings.sweeps,

@@ -84,8 +84,8 @@ class Settings:
     )
     acceleration_weight: float = parameter(
         float,
-        0.001,
-        "Cost per s of the acceleration that full effort gives a motor's joint.",
+        0.0005,
+        "Cost per s of a brisk acceleration of a motor's joint. Higher is gentler.",
         bounds=(0.0, 0.1),
         live=True,
     )
@@ -98,7 +98,7 @@ class Settings:
     )
     effort_change_weight: float = parameter(
         float,
-        0.001,
+        0.0001,
         "Cost per s of changing effort by its full size at each step.",
         bounds=(0.0, 0.1),
         live=True,

@@ -44,6 +44,7 @@ class LearnedModel:
     ) -> None:
         self.robot = robot
         self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
+        self.passive = [j for j in range(n) if j not in robot.actuated]
         loaded = _motors_carry_weight(robot)
         if gravity_compensated and loaded and m < n:
             raise InputError(
@@ -59,6 +60,7 @@ class LearnedModel:
         posterior = prior_posterior(self.prior.guess, max_points)
         self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
         self._belief = empty_belief(n, 2 * n + m, len(posterior.weights))
+        self._stiff = np.ones(n)
         self._unlimited = EffortLimits(np.full(m, np.inf), np.full(m, np.inf))
         self._start = Start(np.zeros(2 * n + m), np.zeros((2 * n + m,) * 2), np.zeros(n))
         self._one_knot, self._one_knot_out = empty_rollout(1, n, m), empty_rollout(1, n, m)
@@ -92,9 +94,10 @@ class LearnedModel:
         shift: int = 0,
         step_size: float = 0.0,
         propagate: bool = False,
+        stiffness: Array | None = None,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
-        scalars = shift, step_size, dt, propagate
+        scalars = shift, step_size, dt, propagate, self._stiff if stiffness is None else stiffness
         knots = roll_out(self.step, self._belief, start, limits, *source, *scalars, *target)
         self._answer(knots, with_regressor=propagate)
 

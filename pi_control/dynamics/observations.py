@@ -40,13 +40,13 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     """The observation, its score, and the variance (n,) that the sensors alone give it.
 
     Noise in a regressor shrinks the learned masses toward zero. So the regressor is taken at the
-    most probable true acceleration, given the model (a Gauss-Helmert step).
+    acceleration that the rig would have had without noise, as the model judges it (a
+    Gauss-Helmert step).
     """
     posterior, basis = model.posterior, model.prior.basis
     n, rigid = model.n, len(basis.rigid_columns)
     mass = model.body.mass_matrix(window.q) if basis.knows_inertia else np.eye(n)
-    weighted = mass * window.acceleration_variance
-    sensor_covariance = weighted @ mass
+    sensor_covariance = (mass * window.acceleration_variance) @ mass
     sensor_variance = sensor_covariance.diagonal()
     friction_root = posterior.weight_root[rigid : rigid + n]
     friction_squared = posterior.weights[rigid : rigid + n] ** 2 + (friction_root**2).sum(axis=1)
@@ -55,8 +55,14 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     result = score(posterior, row)
     if basis.knows_drift:
         total = sensor_covariance + np.diag(result.variance - sensor_variance)
-        correction = weighted.T @ np.linalg.solve(total, result.error)
-        change = model.body.inertial_regressor(window.q, correction)[:, basis.rigid_columns]
+        model_error = result.model_variance * np.linalg.solve(total, result.error)
+        correction = np.linalg.solve(mass, result.error - model_error)
+        change = model.body.inertial_regressor(window.q, correction)
+        for j in model.passive:
+            # Zero mass solves a passive joint's equation, and any error in it pulls that way.
+            own = np.eye(n)[j] * model_error[j] / mass[j, j]
+            change[j] += model.body.inertial_regressor(window.q, own)[j]
+        change = change[:, basis.rigid_columns]
         features = window.features.copy()
         features[:, :rigid] += change
         targets = window.targets + change @ posterior.weights[:rigid]

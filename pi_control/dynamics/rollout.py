@@ -79,6 +79,7 @@ def roll_out(
     step_size: float,
     dt: float,
     propagate: bool,
+    stiffness: Array,
     path: Path,
     uncertainty: Spread,
 ) -> Iterator[int]:
@@ -114,7 +115,7 @@ def roll_out(
         if propagate:
             apply_feedback(belief, policy.gains[r])
             total_covariance(belief, uncertainty.covariances[k])
-        solve(step, uncertainty.covariances[k], dt)
+        solve(step, uncertainty.covariances[k], dt, stiffness)
         if propagate:
             spread(step, uncertainty.covariances[k])
             advance(belief, step.jacobian, step.persistent, step.white, dt)

@@ -143,8 +143,11 @@ def _apply_friction(
 
 
 @kernel
-def solve(step: Transition, covariance: Array, dt: float) -> None:
-    """The mean acceleration and its Jacobian, where the point has `covariance` (s, s)."""
+def solve(step: Transition, covariance: Array, dt: float, stiffness: Array) -> None:
+    """The mean acceleration and its Jacobian, where the point has `covariance` (s, s).
+
+    `stiffness` (n,) is the share of a sticking joint's stiffness that enters the Jacobian.
+    """
     _imbalance(step, covariance)
     n, a, rigid = len(step.acceleration), step.acceleration, len(step.basis.rigid_columns)
     torque, friction, slip = step.by_joint[0], step.by_joint[1], step.by_joint[2]
@@ -161,9 +164,9 @@ def solve(step: Transition, covariance: Array, dt: float) -> None:
     coulomb = step.weights[rigid : rigid + n]
     _apply_friction(coulomb, step.point[n : 2 * n], dt, compliance, a, friction, slip)
     for j in range(n):
-        if abs(slip[j]) < 1.0:
+        if abs(slip[j]) < 1.0 and stiffness[j] > 0.0:
             # A sticking joint is a stiff damper: a rank-one change of the inverse.
-            damping = coulomb[j] / FRICTION_SPEED
+            damping = stiffness[j] * coulomb[j] / FRICTION_SPEED
             jacobian[j, n + j] += damping
             factor = dt * damping / (1.0 + dt * damping * compliance[j, j])
             copy_vector(compliance[j], torque)

@@ -1,9 +1,10 @@
 """The control cost that adapts to the model's uncertainty: R = λ (B⁺ Σ_f B⁺ᵀ)⁻¹.
 
-It weighs the correction δu, so it damps each sweep and does not move the optimum. Left alone it
-would freeze a well-learned controller and let an ignorant one leap, so in units of full effort
+It weighs the correction δu, so it damps each sweep and does not move the optimum. As printed it
+is orders above the cost's own curvature, and unbounded: it would freeze a well-learned controller
+and let an ignorant one leap. So, in units of full effort, it is scaled and bounded:
 
-    R = min + (B⁺ Σ_f B⁺ᵀ / λ + 1 / max)⁻¹.
+    R = low + high · λ (B⁺ Σ_f B⁺ᵀ + λ I)⁻¹
 """
 
 from pi_control.numerics.compiled import Array, kernel
@@ -36,9 +37,9 @@ def adapt_control_cost(
         multiply(inverse, model_errors[k], product)
         multiply_transposed(product, inverse, matrix)
         for i in range(m):
-            matrix[i, i] += temperature / bounds[1]
+            matrix[i, i] += temperature
         invert(matrix)
         for i in range(m):
             for j in range(m):
-                matrix[i, j] = temperature * matrix[i, j] + bounds[0] * (i == j)
+                matrix[i, j] = bounds[1] * temperature * matrix[i, j] + bounds[0] * (i == j)
                 matrix[i, j] /= max_effort[i] * max_effort[j]

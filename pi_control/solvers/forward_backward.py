@@ -18,7 +18,10 @@ from pi_control.solvers.control_cost import adapt_control_cost
 from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cost, state_error
 from pi_control.solvers.sweep import empty_sweep, sweep
 
-_CONTROL_COST_BOUNDS = 1e-5, 1e-2  # per second, relative to the largest state weight
+_MIN_DAMPING = 1e-5  # of the largest state weight; more stalls a joint that sticks
+# A sticking joint hardly answers its motor. Linearised so, it gets corrections and gains that are
+# far too large the moment it slips.
+_MOTOR_STIFFNESS = 0.02
 _CONVERGED = 1e-3  # share of the cost that a sweep must promise, to be worth a rollout
 _TRIES_PER_SWEEP = 2
 _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
@@ -60,6 +63,8 @@ class ForwardBackward:
         self._model, self._rng = model, rng
         self._sweep = empty_sweep(model.n, model.m)
         self._scratch = np.zeros((3, model.m, model.n))
+        self._stiffness = np.ones(model.n)
+        self._stiffness[model.robot.actuated] = _MOTOR_STIFFNESS
         self._plan: Plan | None = None
         self._challenger: Plan | None = None
         self.restarts_won = 0
@@ -134,6 +139,7 @@ class ForwardBackward:
             cost.dt,
             shift=shift,
             propagate=problem.propagate,
+            stiffness=self._stiffness,
         )
         plan.path, plan.trial = plan.trial, plan.path
         plan.policy.gains[:] = old.policy.gains.take(
@@ -142,11 +148,9 @@ class ForwardBackward:
         expect(cost, plan.spread.covariances, plan.expected)
         plan.cost = path_cost(cost, plan.expected, plan.path)
         plan.age += 1
-        scale = cost.dt * max(float(cost.state.max()), 1e-6)
-        low, high = (scale * bound for bound in _CONTROL_COST_BOUNDS)
-        if not problem.adapt_control_cost:
-            low, high = math.sqrt(low * high), 1e-30
         errors, size = plan.spread.model_errors, problem.limits.size
+        high = cost.dt * (np.max(cost.effort * size**2) + _MIN_DAMPING * max(cost.state.max(), 1e-6))
+        low, high = (0.01 * high, high) if problem.adapt_control_cost else (high, 0.0)
         adapt_control_cost(
             plan.path.jacobians,
             errors,
@@ -195,6 +199,7 @@ class ForwardBackward:
                 (plan.trial, plan.spread),
                 problem.cost.dt,
                 step_size=plan.step_size,
+                stiffness=self._stiffness,
             )
             cost = path_cost(problem.cost, plan.expected, plan.trial)
             if cost < plan.cost:
