@@ -47,7 +47,7 @@ setup(
         "console_scripts": [
             "pi-control = pi_control.cli.main:main",
             "controller = pi_control.cli.main:controller",
-            "simulator = pi_control.cli.main:simulator",
+            "watchdog = pi_control.cli.main:watchdog",
         ]
     },
 )

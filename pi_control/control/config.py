@@ -1,5 +1,6 @@
 """Reading a config: an ordinary ROS 2 parameter file."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,17 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.YAMLError(f"`{key.value}` is set twice, on line {key.start_mark.line + 1}")
+                raise yaml.YAMLError(
+                    f"`{key.value}` is set twice, on line {key.start_mark.line + 1}"
+                )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+# launch_ros writes its lists with this tag.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:python/tuple", _Loader.yaml_constructors["tag:yaml.org,2002:seq"]
+)
 
 
 def read_yaml(path: Path) -> Mapping[Any, Any]:
@@ -58,11 +67,9 @@ def find_config(rig: str | Path) -> Path:
     return path
 
 
-def read_config(rig: str | Path) -> dict[str, Any]:
-    """The controller's parameters by dotted name. A relative `urdf` starts at the config."""
-    path = find_config(rig)
-    parameters: dict[str, Any] = {}
-    found = False
+def _read_sections(path: Path) -> dict[str, dict[str, Any]]:
+    """The parameters by node, then by dotted name. Relative paths start at the file."""
+    sections: dict[str, dict[str, Any]] = {}
     for name, value in flatten(read_yaml(path)).items():
         node, marker, key = name.partition(".ros__parameters.")
         if not marker:
@@ -70,14 +77,42 @@ def read_config(rig: str | Path) -> dict[str, Any]:
                 f"{path}: `{name}` is outside `ros__parameters`. Start the file with `/**:`, "
                 "indent `ros__parameters:` under that, and the parameters under that."
             )
-        if node.replace(".", "/").rpartition("/")[2] in ("**", "*", NODE_NAME):
-            parameters[key], found = value, True
-    if not found:
+        if (
+            key in ("urdf", "model_path")
+            and isinstance(value, str)
+            and value
+            and "://" not in value
+        ):
+            value = str(path.absolute().parent / resolve(value))
+        if value is not None and value != []:
+            sections.setdefault(node.replace(".", "/"), {})[key] = value
+    return sections
+
+
+def read_config(rig: str | Path) -> dict[str, Any]:
+    """The controller's parameters, by dotted name."""
+    path = find_config(rig)
+    sections = _read_sections(path)
+    ours = [p for node, p in sections.items() if node.rpartition("/")[2] in ("**", "*", NODE_NAME)]
+    if not ours:
         raise InputError(f"{path} has no parameters for `{NODE_NAME}`. Key them `/**:`.")
-    urdf = parameters.get("urdf")
-    if isinstance(urdf, str) and urdf and "://" not in urdf:
-        parameters["urdf"] = str(path.parent / resolve(urdf))
-    return parameters
+    return {key: value for parameters in ours for key, value in parameters.items()}
+
+
+def write_strict_copy(path: Path, copy: Path) -> None:
+    """The same parameters, in the narrow YAML that ROS reads: lists of one type, no blanks."""
+
+    def uniform(value: Any) -> Any:
+        if isinstance(value, list) and len({type(item) for item in value}) > 1:
+            numbers = all(type(item) in (int, float) for item in value)
+            return [float(item) if numbers else str(item) for item in value]
+        return value
+
+    sections = {
+        node: {"ros__parameters": {key: uniform(value) for key, value in parameters.items()}}
+        for node, parameters in _read_sections(path).items()
+    }
+    copy.write_text(json.dumps(sections, default=str, ensure_ascii=False), encoding="utf-8")
 
 
 def load_robot(settings: Settings) -> Robot:

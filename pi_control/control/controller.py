@@ -85,10 +85,23 @@ class Controller:
         """Come to rest at q."""
         self.pilot.set_goal(joint_goal(self.model, q))
 
-    def set_pose_goal(self, position: ArrayLike, orientation: ArrayLike | None = None) -> None:
-        """Put the end effector at (x, y, z) in the root link, turned by (x, y, z, w) if given."""
-        near = self.tracker.measured[: self.model.n]
-        self.pilot.set_goal(pose_goal(self.model, self.end_effector, position, orientation, near))
+    def set_pose_goal(
+        self,
+        position: ArrayLike,
+        orientation: ArrayLike | None = None,
+        *,
+        frame: str = "",
+        near: ArrayLike | None = None,
+    ) -> None:
+        """Put the end effector at (x, y, z), turned by the quaternion (x, y, z, w) if given.
+
+        `frame` is a link that does not move; by default the root. Of the joint positions that do
+        it, one close to `near` is taken; by default, close to the last sample.
+        """
+        q = self.tracker.measured[: self.model.n] if near is None else near
+        q = as_numbers("near", q, self.joints)
+        pose = position, orientation, frame
+        self.pilot.set_goal(pose_goal(self.model, self.end_effector, *pose, q))
 
     def set_trajectory(
         self,
@@ -114,17 +127,24 @@ class Controller:
         self._restarts_seen = self.tracker.restarts + 1
         self.fault = ""  # why the controller is stopping the rig
         self._stop: Stop | None = None
+        self._law: Law | None = None
         self.learner.enabled = self.settings.learning
         self.monitor.reset()
         self._drop_plan()
 
-    def sense(self, t: float, q: ArrayLike, v: ArrayLike | None) -> bool:
-        """Take a sample between steps; v may be None or NaN. Returns whether it was believed."""
+    def sense(
+        self, t: float, q: ArrayLike, v: ArrayLike | None, applied: ArrayLike | None = None
+    ) -> bool:
+        """Take a sample between steps; v may be None or NaN. Returns whether it was believed.
+
+        `applied` is the mean effort since the last sample, where that is not the one we returned.
+        """
         if not math.isfinite(t):
             raise InputError(f"The time is {t}, but must be a finite number of seconds.")
         v = np.full(self.model.n, np.nan) if v is None else v
         sample = as_numbers("q", q, self.joints), as_numbers("v", v, self.joints, allow_nan=True)
-        believed = self.tracker.add(float(t), np.concatenate(sample))
+        effort = None if applied is None else self._effort(applied)
+        believed = self.tracker.add(float(t), np.concatenate(sample), effort)
         if believed and self._stop:
             self._stop.sense(t, *sample)
         return believed
@@ -174,16 +194,17 @@ class Controller:
         return self._command(now, start)
 
     def feedback(self, t: float) -> Array | None:
-        """Between steps: the last plan's effort at t, corrected by its gains for what was sensed."""
+        """Between steps: the last plan's effort at t, corrected by its gains for the state."""
         if self._law is None or self._restarts_seen != self.tracker.restarts:
             return None
         return self._command(t, self._start(t))
 
-    def stop(self, age_s: float = 0.0) -> Stop:
-        """A stop that begins `age_s` after the last sample. Run it, then `reset`."""
+    def stop(self, age_s: float = 0.0, effort: Array | None = None) -> Stop:
+        """A stop from `effort`, `age_s` after the last sample. Run it, then `reset`."""
         tracker, n = self.tracker, self.model.n
-        models, holds = [self.model, self._urdf_model], not self.model.supports_itself
-        stop = Stop(self.robot, models, holds, self.settings.rate, tracker.efforts.last)
+        models, holds = (self.model, self._urdf_model), not self.model.supports_itself
+        effort = tracker.efforts.last if effort is None else effort
+        stop = Stop(self.robot, models, holds, self.settings.rate, effort)
         if not math.isnan(tracker.time):
             state = tracker.estimator.state
             state = state if np.isfinite(state).all() else tracker.measured
@@ -209,7 +230,7 @@ class Controller:
     def _command(self, t: float, start: Start) -> Array:
         efforts = self.tracker.efforts
         if self._stop:
-            effort = self._stop.step(t)
+            effort, acceleration = self._stop.step(t), np.zeros(self.model.n)
         else:
             assert self._law is not None
             effort, acceleration = self._law.at(t, start.state[: 2 * self.model.n], self._probe)
@@ -217,12 +238,13 @@ class Controller:
             elapsed_s = min(max(t - efforts.last_time, 1e-9), self._dt)
             effort = clamp_effort(self.robot, effort, efforts.last, elapsed_s)
         efforts.record(t, effort)
+        self.expected_motion = start.state, acceleration  # as the last effort begins to act
         return effort.copy()
 
     def _drop_plan(self) -> None:
         self.pilot.reset()
         self._excitation.reset()
-        self._law: Law | None = None
+        self._law = None
         self._probe = np.zeros(self.model.m)
 
     def _effort(self, values: ArrayLike) -> Array:

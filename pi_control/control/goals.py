@@ -11,7 +11,7 @@ from pi_control.control.limits import allowed_range
 from pi_control.dynamics.model import LearnedModel
 from pi_control.errors import InputError, raise_problems
 from pi_control.numerics.compiled import Array
-from pi_control.robot.kinematics import Frame
+from pi_control.robot.kinematics import Frame, rotation_matrix
 from pi_control.robot.robot import Robot
 
 
@@ -39,7 +39,9 @@ def joint_goal(model: LearnedModel, q: Any) -> JointGoal:
         needed = np.abs(model.holding_effort(position))
         problems = [
             f"'{name}' needs an effort of {effort:.3g} to stay there, and has {limit:g}."
-            for name, effort, limit in zip(robot.actuated_joints, needed, robot.max_effort, strict=True)
+            for name, effort, limit in zip(
+                robot.actuated_joints, needed, robot.max_effort, strict=True
+            )
             if effort > limit
         ]
     raise_problems("The goal is out of reach", problems)
@@ -47,16 +49,18 @@ def joint_goal(model: LearnedModel, q: Any) -> JointGoal:
 
 
 def pose_goal(
-    model: LearnedModel, frame: Frame, position: Any, orientation: Any, near: Array
+    model: LearnedModel, frame: Frame, position: Any, orientation: Any, link: str, near: Array
 ) -> JointGoal:
-    """The joint goal nearest to `near` that puts `frame` at a position and, if given, a rotation."""
+    """The joint goal nearest to `near` that puts `frame` at a pose given in `link`."""
     place = as_numbers("The position", position, ("x", "y", "z"))
-    quaternion = None
+    base, rotation = frame.fixed_pose(link) if link else np.eye(4), None
     if orientation is not None:
         quaternion = as_numbers("The orientation", orientation, ("x", "y", "z", "w"))
         if abs(np.linalg.norm(quaternion) - 1.0) > 0.02:
             raise InputError(f"The orientation {quaternion} must be a quaternion of length 1.")
-    return joint_goal(model, frame.solve(place, quaternion, near, allowed_range(model.robot)))
+        rotation = base[:3, :3] @ rotation_matrix(quaternion)
+    place = base[:3, :3] @ place + base[:3, 3]
+    return joint_goal(model, frame.solve(place, rotation, near, allowed_range(model.robot)))
 
 
 class TrajectoryGoal:
@@ -112,7 +116,9 @@ class TrajectoryGoal:
 
     def _motion_problems(self) -> list[str]:
         robot, spline, times = self._robot, self._spline, self._spline.x
-        probes = np.concatenate([times[:-1] + share * np.diff(times) for share in (0, 0.25, 0.5, 0.75)])
+        probes = np.concatenate(
+            [times[:-1] + share * np.diff(times) for share in (0, 0.25, 0.5, 0.75)]
+        )
         fastest = np.abs(spline(probes, 1)).max(axis=0)
         return _range_problems(robot, spline(probes[probes >= self._times[0]])) + [
             f"'{name}' would move at {speed:.3g}, over its limit of {limit:g}. Give it more time."
@@ -131,8 +137,12 @@ class TrajectoryGoal:
 
 def _range_problems(robot: Robot, positions: Array) -> list[str]:
     problems = []
-    for name, column, low, high in zip(robot.joints, positions.T, *allowed_range(robot), strict=True):
+    for name, column, low, high in zip(
+        robot.joints, positions.T, *allowed_range(robot), strict=True
+    ):
         outside = column[(column < low - 1e-9) | (column > high + 1e-9)]
         if len(outside):
-            problems.append(f"'{name}' would be at {outside[0]:g}. Keep it from {low:g} to {high:g}.")
+            problems.append(
+                f"'{name}' would be at {outside[0]:g}. Keep it from {low:g} to {high:g}."
+            )
     return problems

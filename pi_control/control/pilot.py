@@ -53,7 +53,12 @@ class Pilot:
         self.set_goal(None if begun else self.goal, self._alone)
 
     def steer(
-        self, t: float, delay: DelayEstimator, start: Start, speed_share: float, in_budget: Callable[[], bool]
+        self,
+        t: float,
+        delay: DelayEstimator,
+        start: Start,
+        speed_share: float,
+        in_budget: Callable[[], bool],
     ) -> Law | None:
         """The law for commands sent from t on, which act after `delay`. None if planning fails."""
         settings, size = self._settings, 2 * self._model.n

@@ -56,7 +56,7 @@ _SHAPES = {
     "first_guess": _HYPERPARAMETERS,
     "guess": _HYPERPARAMETERS,
     "posterior": {
-        "count": "1",
+        "held": "1",
         "length_scales": "D",
         "signal_variance": "n",
         "noise_variance": "n",
@@ -166,8 +166,17 @@ def read_model(path: Path, identity: Mapping[str, Any]) -> SavedModel:
             return _unpack(header, arrays.__getitem__)
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, MemoryError,
-            zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RuntimeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(
             f"{path} is truncated, damaged or no pi_control model ({error}). Use an intact copy."
         ) from error
@@ -205,7 +214,7 @@ def _unpack(header: Mapping[str, Any], read: Callable[[str], Array]) -> SavedMod
         for key, array in arrays.items():
             shape = zip(shapes[key], array.shape, strict=True)
             fits = all(sizes.setdefault(letter, size) == size for letter, size in shape)
-            kind = np.int64 if name == "basis" or key == "count" else np.float64
+            kind = np.int64 if name == "basis" or key == "held" else np.float64
             if not fits or array.dtype != kind or np.isnan(array).any():
                 raise ValueError(f"{name}.{key} is malformed")
         return {key: np.ascontiguousarray(array) for key, array in arrays.items()}
@@ -213,7 +222,7 @@ def _unpack(header: Mapping[str, Any], read: Callable[[str], Array]) -> SavedMod
     groups = {name: group(name, shapes) for name, shapes in _SHAPES.items()}
     ends = {"variables": 2 * n + m, "rigid_columns": 11 * n, "monomial_joints": n}
     indexed = all(((a >= 0) & (a < ends.get(k, atoms))).all() for k, a in groups["basis"].items())
-    counted = 0 <= groups["posterior"]["count"][0] < sizes["N"]
+    counted = 0 <= groups["posterior"]["held"][0] < sizes["N"]
     counted = counted and 0 <= header["memory_rows"] <= sizes["M"]
     if not (indexed and counted and sizes["P"] == sizes["R"] + n + sizes["F"]):
         raise ValueError("its arrays do not fit together")

@@ -30,7 +30,10 @@ class Settings:
     )
     end_effector: str = parameter(str, "", "The link that pose goals place. Default: the last.")
     model_path: str = parameter(
-        str, "", "Node: the model is loaded from this file if it exists, and saved to it."
+        str,
+        "",
+        "Node: the model is loaded from this file if it exists, and saved to it.",
+        live=True,
     )
     command_delay: float | None = parameter(
         float, None, "Time for a command to act, s. Default: estimated.", bounds=(0.0, 0.2)
@@ -42,7 +45,9 @@ class Settings:
         str, "urdf", "What the model takes from the URDF.", choices=("urdf", "inertia", "none")
     )
     learning: bool = parameter(bool, True, "False freezes the model.", live=True)
-    max_points: int = parameter(int, 32, "Points that the Gaussian process holds.", bounds=(1, 1000))
+    max_points: int = parameter(
+        int, 32, "Points that the Gaussian process holds.", bounds=(1, 1000)
+    )
     refit_period: float = parameter(
         float, 10.0, "Longest wait between hyper-parameter refits, s of data.", bounds=(0.1, 3600.0)
     )
@@ -210,7 +215,9 @@ def parse_settings(parameters: Mapping[str, Any]) -> Settings:
             joint, _, key = name.removeprefix("joint.").rpartition(".")
             joints.setdefault(joint, {})[key] = parsed
     if not (values.get("urdf") or values.get("robot_description")):
-        problems.append("`urdf` is not set. Give the URDF's path, or its text as robot_description.")
+        problems.append(
+            "`urdf` is not set. Give the URDF's path, or its text as robot_description."
+        )
     if "joints" not in given or len(values.get("joints", "?")) not in range(1, MAX_JOINTS + 1):
         problems.append(f"`joints` must list from 1 to {MAX_JOINTS} of the URDF's joints.")
     if "gravity_compensated" not in given:

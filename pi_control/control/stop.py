@@ -17,7 +17,9 @@ from pi_control.robot.rigid_body import RigidBody
 from pi_control.robot.robot import Robot
 
 MAX_BRAKING_S = 1.0
-_MAX_DAMPING_PER_S = 15.0
+_MAX_DAMPING_PER_S = 12.0
+_BLIND_S = 0.2  # a sample older than this says nothing of the present pose
+_JUMP = 0.15  # rad or m
 _AT_REST_S = 0.2  # of small effort, after which braking ends early
 _SMALL_EFFORT = 0.02  # of the limit
 
@@ -45,52 +47,77 @@ class Stop:
     """A rig that supports itself is braked, then gets exactly zero. Any other is held for ever."""
 
     def __init__(
-        self, robot: Robot, models: Sequence[StopModel], holds: bool, rate: float, effort: Array
+        self,
+        robot: Robot,
+        models: Sequence[StopModel],
+        holds: bool,
+        rate: float,
+        effort: Array,
+        support_error: Array | None = None,
     ) -> None:
-        """Uses the first of `models` that works. `effort` (m,) is the one now in force."""
+        """Uses the first of `models` that works. `effort` (m,) is the one now in force.
+
+        `support_error` (m,) is what the model's holding effort is known to miss.
+        """
         self._robot, self._models, self.holds, self._dt = robot, list(models), holds, 1.0 / rate
         self._damping = min(0.3 * rate, _MAX_DAMPING_PER_S)
-        self.effort = effort
+        self.effort = np.clip(effort, -robot.max_effort, robot.max_effort)
         self.finished = False  # at zero, or at rest and holding
         n, m = len(robot.joints), len(robot.actuated)
+        self.q, self.v = np.zeros(n), np.zeros(n)  # the last sample
+        self.target = self.q  # where an arm is held
         self._mass, self._momentum = np.zeros((m, n)), np.zeros(m)
-        self._support, self._trim = effort if holds else np.zeros(m), np.zeros(m)
-        self._q: Array | None = None
-        self._anchor: Array | None = None
+        self._support = self.effort if holds else np.zeros(m)
+        self._trim = np.zeros(m) if support_error is None else support_error.copy()
         self._sample_time = self._began = self._time = self._moving_at = math.nan
-        self._fresh = False
+        self._evaluated_at = math.nan
+        self._sensed = self._fresh = False
+        self._blind_s = 0.0
+
+    @property
+    def holding_effort(self) -> Array:
+        return self._support + self._trim
 
     def sense(self, t: float, q: Array, v: Array) -> None:
-        """Take a sample; v may be NaN."""
-        trust = 1.0
+        """Take a sample; v, and the first t, may be NaN. An impossible jump is passed over."""
+        dt, step, trust = t - self._sample_time, self._robot.difference(q, self.q), 1.0
+        reach = _JUMP + 2.0 * np.fmax(np.abs(self.v), np.abs(v)) * (dt if dt >= 0 else _BLIND_S)
+        if self._sensed and not abs(dt) > _BLIND_S and (np.abs(step) > reach).any():
+            return
         if np.isnan(v).any():
-            if self._q is None or t < self._sample_time:
-                self._q, self._sample_time = q, t
-            if t - self._sample_time < 0.5 * self._dt:
+            if abs(dt) < 0.5 * self._dt:
                 return
-            v, trust = self._robot.difference(q, self._q) / (t - self._sample_time), 0.5
-        self._q, self._sample_time, self._fresh = q, t, True
-        self._evaluate(q)
+            v, trust = (step / dt, 0.5) if dt > 0 else (self.v, 0.0)
+        if not (self._sensed and self.holds):
+            self.target = q
+        self.q, self.v, self._sample_time = q, v, t
+        self._sensed, self._fresh = True, trust > 0
+        if not abs(t - self._evaluated_at) < 0.5 * self._dt:
+            self._evaluated_at = t
+            self._evaluate(q)
         self._momentum += trust * (self._mass @ v - self._momentum)
 
     def coast(self, effort: Array, duration_s: float) -> None:
         """Account for a mean `effort` that acted unseen."""
-        self._momentum += (effort - self._support - self._trim) * duration_s
+        self._momentum += (effort - self.holding_effort) * duration_s
+        self._blind_s += duration_s
 
     def step(self, t: float) -> Array:
         """The effort (m,) to apply from t on. Times need only be steady."""
         if math.isnan(self._began):
             self._began = self._moving_at = self._time = t
-        if not self._fresh:
+        elif self._fresh:
+            self._blind_s = 0.0
+        else:
             self.coast(self.effort, t - self._time)
-        self._time = t
+        self._time, self._fresh = t, False
         braking = -self._damping * self._momentum
         if (np.abs(braking) > _SMALL_EFFORT * self._robot.max_effort).any():
             self._moving_at = t
-        left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - self._dt
+        left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * self._dt
         if self.holds:
             self.finished = self.finished or left_s <= 0.0
-            wanted = braking + self._hold()
+            wanted = braking + self._spring() + self.holding_effort
         elif self.finished or left_s <= 0.0:
             wanted = np.zeros(len(braking))
         else:
@@ -98,21 +125,17 @@ class Stop:
             wanted = np.clip(braking, -reach, reach)
         self.effort = clamp_effort(self._robot, wanted, self.effort, self._dt)
         self.finished = self.finished or (left_s <= 0.0 and not self.effort.any())
-        self._fresh = False
         return self.effort
 
-    def _hold(self) -> Array:
-        """Support, and a spring with integral action toward where the first braking ended."""
-        if self._fresh and self._q is not None:
-            if self._anchor is None or self._time - self._began < 2.0 / self._damping:
-                self._anchor = self._q
-            spring = self._mass @ self._robot.difference(self._anchor, self._q)
-            spring *= 0.4 * self._damping**2
-            limit = self._robot.max_effort
-            self._trim += 0.15 * self._damping * self._dt * spring
-            self._trim = np.clip(self._trim, -limit - self._support, limit - self._support)
-            return self._support + self._trim + spring
-        return self._support + self._trim
+    def _spring(self) -> Array:
+        """Toward where the first braking ended, with integral action on the support."""
+        if self._time - self._began < 1.0 / self._damping or self._blind_s > _BLIND_S:
+            self.target = self.q
+        spring = 0.4 * self._damping**2 * self._mass @ self._robot.difference(self.target, self.q)
+        limit = self._robot.max_effort
+        self._trim += 0.15 * self._damping * self._dt * spring
+        self._trim = np.clip(self._trim, -limit - self._support, limit - self._support)
+        return spring
 
     def _evaluate(self, q: Array) -> None:
         while self._models:

@@ -45,11 +45,11 @@ class Tracker:
         self.time = math.nan
         self.efforts.restart(effort)
 
-    def add(self, t: float, sample: Array) -> bool:
+    def add(self, t: float, sample: Array, applied: Array | None) -> bool:
         """Take (q, v), which becomes ours; v may be NaN. Returns whether it was believed."""
         dt, model, estimator = t - self.time, self._model, self.estimator
         if -MAX_GAP_S <= dt < _MIN_INTERVAL_S:
-            self.unused["repeated or late stamp"] += dt != 0.0 or bool((sample != self.measured).any())
+            self.unused["out of order"] += dt < 0.0
             return False
         if not 0.0 < dt <= MAX_GAP_S:
             self._restart(t, sample)
@@ -58,7 +58,7 @@ class Tracker:
         if not _unwrap(sample, estimator.state, dt, model.robot.wraps, scale, noise):
             self.unused["impossible jump"] += 1
             return False
-        effort = self.in_force(self.time, t)
+        effort = self.in_force(self.time, t) if applied is None else applied
         estimator.update(sample, effort, dt, self._learner.error_variance)
         self.time, self.measured = t, sample
         if _at_limit(sample, self._bounds):

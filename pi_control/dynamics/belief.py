@@ -6,10 +6,16 @@ the covariance of the errors that are new at each step: Σ = white + sensitivity
 
 from typing import NamedTuple
 
-import numpy as np
-
-from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_gram, add_scaled, copy_matrix, copy_vector, multiply, symmetrise, transpose
+from pi_control.numerics.compiled import Array, kernel, zeros
+from pi_control.numerics.linalg import (
+    add_gram,
+    add_scaled,
+    copy_matrix,
+    copy_vector,
+    multiply,
+    symmetrise,
+    transpose,
+)
 
 _MAX_VARIANCE = 1e4  # says "anywhere" and keeps an unstable open loop from overflowing
 
@@ -23,7 +29,7 @@ class Belief(NamedTuple):
 
 def empty_belief(joints: int, size: int, weights: int) -> Belief:
     shapes = (size, size), (size, weights), (joints, size), (joints, weights)
-    return Belief(*(np.zeros(shape) for shape in shapes))
+    return Belief(*zeros(*shapes))
 
 
 @kernel

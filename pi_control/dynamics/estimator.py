@@ -14,7 +14,7 @@ from pi_control.dynamics.belief import advance_covariance, integrate
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import OFFSET_LIFETIME_S, Start
 from pi_control.dynamics.sensor_noise import SensorNoise
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_scaled, copy_vector
 
 _MAX_STEP_S = 0.025
@@ -34,7 +34,7 @@ class StateEstimator:
     def __init__(self, model: LearnedModel) -> None:
         self._model, n = model, model.n
         shapes = 3 * n, (3 * n, 3 * n), (n, 3 * n), (n, 3 * n), (n, n)
-        self._filter = _Filter(*(np.zeros(shape) for shape in shapes))
+        self._filter = _Filter(*zeros(*shapes))
         self._min_noise = (0.003 * model.prior.acceleration_scale) ** 2
         self.noise = SensorNoise(n)
 
@@ -73,7 +73,11 @@ class StateEstimator:
             self.restart(measured, error_variance)
 
     def look_ahead(
-        self, now: float, until: float, in_force: Callable[[float, float], Array], last_effort: Array
+        self,
+        now: float,
+        until: float,
+        in_force: Callable[[float, float], Array],
+        last_effort: Array,
     ) -> Start:
         """The belief at `until`, where `in_force` gives the mean effort over a span."""
         n, size = self._model.n, 2 * self._model.n + self._model.m

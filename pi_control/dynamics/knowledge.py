@@ -32,6 +32,11 @@ def prior_knowledge(prior: Prior, max_points: int) -> Knowledge:
     return Knowledge(prior_posterior(guess, max_points), guess.weight_mean.copy(), guess, memory)
 
 
+def _square_root(wide: Array) -> Array:
+    """A square matrix with the same product by its own transpose."""
+    return np.asarray(np.linalg.qr(wide.T, mode="r")).T
+
+
 def reopen(knowledge: Knowledge, prior: Prior) -> None:
     """The robot has changed: let the weights that a payload touches move again, in place.
 
@@ -45,10 +50,10 @@ def reopen(knowledge: Knowledge, prior: Prior) -> None:
     rows.features[:, :, part] = 0.0
 
     root = posterior.weight_root
-    reopened = np.linalg.qr(np.hstack([root[part], prior.change_root]).T, mode="r").T
+    reopened = _square_root(np.hstack([root[part], prior.change_root]))
     others = np.ones(len(root), dtype=bool)
     others[part] = False
-    others_root = np.linalg.qr(root[others].T, mode="r").T
+    others_root = _square_root(root[others])
     root[:] = 0.0
     root[part, part], root[np.ix_(others, others)] = reopened, others_root
 

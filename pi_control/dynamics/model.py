@@ -21,7 +21,7 @@ from pi_control.dynamics.validity import Validity
 from pi_control.errors import InputError
 from pi_control.gp.posterior import Posterior, prior_posterior
 from pi_control.numerics.compiled import Array
-from pi_control.robot.rigid_body import RigidBody
+from pi_control.robot.rigid_body import RigidBody, supports_itself
 from pi_control.robot.robot import Robot
 
 
@@ -45,7 +45,7 @@ class LearnedModel:
         self.robot = robot
         self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
         self.passive = [j for j in range(n) if j not in robot.actuated]
-        loaded = _motors_carry_weight(robot)
+        loaded = not supports_itself(robot, gravity_compensated=False)
         if gravity_compensated and loaded and m < n:
             raise InputError(
                 "`gravity_compensated` is true, but the robot has passive joints and its motors "
@@ -97,8 +97,10 @@ class LearnedModel:
         stiffness: Array | None = None,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
-        scalars = shift, step_size, dt, propagate, self._stiff if stiffness is None else stiffness
-        knots = roll_out(self.step, self._belief, start, limits, *source, *scalars, *target)
+        stiffness = self._stiff if stiffness is None else stiffness
+        options = shift, step_size, dt, propagate, stiffness
+        arguments = self.step, self._belief, start, limits, *source, *options, *target
+        knots = roll_out(*arguments)
         self._answer(knots, with_regressor=propagate)
 
     def _answer(self, knots: Iterator[int], with_regressor: bool) -> None:
@@ -160,9 +162,3 @@ class LearnedModel:
         step = self.local(np.append(q, rest), np.zeros(self.m), rest, 1e-9)
         falling = step.acceleration.copy()
         return -(self.mass_matrix(q) @ falling)[self.robot.actuated]
-
-
-def _motors_carry_weight(robot: Robot) -> bool:
-    body, rest = RigidBody(robot), np.zeros(len(robot.joints))
-    weight = np.array([body.torque(q, rest, rest) for q in robot.sample_positions(12)])
-    return bool(np.any(np.abs(weight[:, robot.actuated]) > 1e-4 * robot.max_effort))

@@ -9,8 +9,6 @@ Pinocchio, which falls between `begin` and `solve`. Friction is stiff, so it is 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pi_control.dynamics.basis import (
     FRICTION_SPEED,
     Basis,
@@ -21,7 +19,7 @@ from pi_control.dynamics.basis import (
 )
 from pi_control.gp.moments import Moments, empty_moments, match_covariance, match_mean
 from pi_control.gp.posterior import Posterior
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import (
     add_rows,
     clip,
@@ -70,7 +68,7 @@ def empty_transition(basis: Basis, gp: Posterior, body: Exchange) -> Transition:
     leading = p, (n, points), s, n, n, (n, s), (n, n), (n, p), (n, n)
     scratch = s, (2, len(basis.variables)), (2, d), (d, d), (n, s), (3, n), (2, n, n), (2, n, p)
     return Transition._make(
-        [basis, gp, body, *map(np.zeros, leading), empty_moments(gp), *map(np.zeros, scratch)]
+        [basis, gp, body, *zeros(*leading), empty_moments(gp), *zeros(*scratch)]
     )
 
 
@@ -187,10 +185,10 @@ def spread(step: Transition, covariance: Array) -> None:
     n, features, whitened = len(step.acceleration), step.by_weight[0], step.by_weight[1]
     slip = step.by_joint[2]
     fill_features(basis, step.atoms[0], slip, body.regressor, body.a, body.order, features)
-    for a in range(gp.count[0]):
+    for a in range(gp.held[0]):
         moments.expected_kernel[a] = -moments.expected_kernel[a]
     for j in range(n):
-        add_rows(moments.expected_kernel, gp.coupling[j], features[j], gp.count[0])
+        add_rows(moments.expected_kernel, gp.coupling[j], features[j], gp.held[0])
     multiply(features, gp.weight_root, whitened)
     multiply(step.compliance, whitened, step.persistent)
 

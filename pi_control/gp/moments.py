@@ -11,10 +11,8 @@ All outputs share the length scales, so one block of the second kind serves them
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pi_control.gp.posterior import Posterior
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_rows, dot, exp_negative, invert
 
 
@@ -35,13 +33,13 @@ class Moments(NamedTuple):
 def empty_moments(posterior: Posterior) -> Moments:
     (d, size), n = posterior.points.shape, len(posterior.alpha)
     shapes = n, (n, d), (n, n), size, (d, d), (d, size), (d, size), (2, size), d
-    return Moments(*(np.zeros(shape) for shape in shapes))
+    return Moments(*zeros(*shapes))
 
 
 @kernel
 def _solve_offsets(gp: Posterior, covariance: Array, factor: float, out: Moments) -> float:
     """solved = (I + factor Σ)⁻¹ offsets. Returns |I + factor Σ|^-½."""
-    size, count = len(gp.length_scales), gp.count[0]
+    size, count = len(gp.length_scales), gp.held[0]
     for d in range(size):
         for e in range(size):
             scale = factor / (gp.length_scales[d] * gp.length_scales[e])
@@ -56,7 +54,7 @@ def _solve_offsets(gp: Posterior, covariance: Array, factor: float, out: Moments
 @kernel
 def match_mean(gp: Posterior, alpha: Array, mean: Array, covariance: Array, out: Moments) -> None:
     """Fill `mean`, `slope` and `expected_kernel`. `alpha` (n, N) is taken at the weights in use."""
-    size, count, k = len(mean), gp.count[0], out.expected_kernel
+    size, count, k = len(mean), gp.held[0], out.expected_kernel
     for d in range(size):
         centre = mean[d] / gp.length_scales[d]
         for a in range(count):
@@ -80,7 +78,7 @@ def match_mean(gp: Posterior, alpha: Array, mean: Array, covariance: Array, out:
 @kernel
 def match_covariance(gp: Posterior, alpha: Array, covariance: Array, out: Moments) -> None:
     """Fill `covariance`, after `match_mean` at the same input."""
-    size, count, outputs = len(gp.length_scales), gp.count[0], len(alpha)
+    size, count, outputs = len(gp.length_scales), gp.held[0], len(alpha)
     height = _solve_offsets(gp, covariance, 2.0, out)
     own, row = out.by_point[0], out.by_point[1]
     own[:] = 0.0

@@ -45,7 +45,7 @@ class Posterior(NamedTuple):
     N is one more than the budget: a new point joins before the least useful one leaves.
     """
 
-    count: Array  # (1,) points held
+    held: Array  # (1,) how many points
     length_scales: Array  # (D,)
     signal_variance: Array  # (n,)
     noise_variance: Array  # (n,)
@@ -64,7 +64,7 @@ def prior_posterior(prior: Hyperparameters, max_points: int) -> Posterior:
     """The posterior before any observation."""
     size, outputs, weights = max_points + 1, len(prior.signal_std), len(prior.weight_mean)
     return Posterior(
-        count=np.zeros(1, dtype=np.int64),
+        held=np.zeros(1, dtype=np.int64),
         length_scales=prior.length_scales.copy(),
         signal_variance=prior.signal_std**2,
         noise_variance=prior.noise_std**2,
@@ -90,7 +90,7 @@ def predict(posterior: Posterior, inputs: Array, features: Array) -> tuple[Array
 @kernel
 def _project(gp: Posterior, inputs: Array) -> float:
     """Put k and K⁻¹ k in the scratch rows 0 and 1, and return the novelty 1 - kᵀ K⁻¹ k."""
-    count, k, projection = gp.count[0], gp.by_point[0], gp.by_point[1]
+    count, k, projection = gp.held[0], gp.by_point[0], gp.by_point[1]
     for i in range(count):
         distance = 0.0
         for d in range(len(inputs)):
@@ -107,7 +107,7 @@ def _condition(gp: Posterior, j: int, features: Array) -> tuple[float, float]:
 
     Leaves shrink·k in the scratch, with the mean's slope by w and that slope whitened.
     """
-    count, k, shrunk = gp.count[0], gp.by_point[0], gp.by_point[2]
+    count, k, shrunk = gp.held[0], gp.by_point[0], gp.by_point[2]
     slope, whitened = gp.by_weight[0], gp.by_weight[1]
     copy_vector(features, slope)
     for i in range(count):
@@ -135,7 +135,7 @@ def update(gp: Posterior, observation: Observation) -> None:
     if novelty > MIN_NOVELTY:
         _add_point(gp, observation.inputs, novelty + NUGGET)
         _project(gp, observation.inputs)
-    count, projection, gain = gp.count[0], gp.by_point[1], gp.by_point[2]
+    count, projection, gain = gp.held[0], gp.by_point[1], gp.by_point[2]
     slope, whitened, direction = gp.by_weight[0], gp.by_weight[1], gp.by_weight[2]
     size = len(slope)
     for j in range(len(observation.targets)):
@@ -161,20 +161,20 @@ def update(gp: Posterior, observation: Observation) -> None:
 
 @kernel
 def _add_point(gp: Posterior, inputs: Array, novelty: float) -> None:
-    new, projection = gp.count[0], gp.by_point[1]
+    new, projection = gp.held[0], gp.by_point[1]
     for d in range(len(inputs)):
         gp.points[d, new] = inputs[d] / gp.length_scales[d]
     projection[new] = -1.0
     for i in range(new + 1):
         add_scaled(projection[i] / novelty, projection, gp.gram_inverse[i], new + 1)
-    gp.count[0] += 1
+    gp.held[0] += 1
 
 
 @kernel
 def _least_useful_point(gp: Posterior) -> int:
     """The point whose loss moves the mean and the explained variance least."""
     least, least_loss = 0, math.inf
-    for i in range(gp.count[0]):
+    for i in range(gp.held[0]):
         loss = 0.0
         for j in range(len(gp.alpha)):
             alpha = gp.alpha[j, i] - dot(gp.coupling[j, i], gp.weights, len(gp.weights))
@@ -187,7 +187,7 @@ def _least_useful_point(gp: Posterior) -> int:
 @kernel
 def _remove_point(gp: Posterior, gone: int) -> None:
     """Marginalise a point out: the others take over its part, and the last takes its slot."""
-    count, last, share = gp.count[0], gp.count[0] - 1, gp.by_point[0]
+    count, last, share = gp.held[0], gp.held[0] - 1, gp.by_point[0]
     for i in range(count):
         share[i] = -gp.gram_inverse[gone, i] / gp.gram_inverse[gone, gone]
     share[gone] = 0.0
@@ -209,7 +209,7 @@ def _remove_point(gp: Posterior, gone: int) -> None:
         gp.alpha[j, last] = 0.0
     for d in range(len(gp.points)):
         gp.points[d, gone] = gp.points[d, last]
-    gp.count[0] = last
+    gp.held[0] = last
 
 
 @kernel

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -18,16 +19,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
+def zeros(*shapes: int | tuple[int, ...]) -> list[Array]:
+    """The arrays of a workspace, which kernels cannot allocate for themselves."""
+    return [np.zeros(shape) for shape in shapes]
+
+
 @functools.cache
 def _source_digest(module_name: str) -> str:
     """A hash of a module's source and of all that it imports from this package."""
     module = sys.modules[module_name]
     digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
+    digest.update(f"{module.__file__} {sys.version} {numba.__version__}".encode())
     origins = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
     for origin in sorted(origins - {module_name}):
         if origin.startswith("pi_control."):
             digest.update(_source_digest(origin).encode())
     return digest.hexdigest()[:16]
+
+
+def cache_folder(module_name: str) -> Path:
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    return Path(root or Path.home() / ".cache") / "pi_control" / _source_digest(module_name)
 
 
 def kernel(function: Function) -> Function:
@@ -38,10 +50,10 @@ def kernel(function: Function) -> Function:
     """
     config: Any = numba.config
     users_folder = config.CACHE_DIR
-    root = users_folder or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    config.CACHE_DIR = str(Path(root) / "pi_control" / _source_digest(function.__module__))
+    config.CACHE_DIR = str(cache_folder(function.__module__))
     try:
-        compile_function = numba.njit(
+        njit: Any = numba.njit
+        compile_function = njit(
             cache=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
         )
         return cast(Function, compile_function(function))

@@ -12,6 +12,11 @@ _TOLERANCE = 1e-4  # m and rad
 _STARTS, _ITERATIONS = 20, 30
 
 
+def rotation_matrix(quaternion: Array) -> Array:
+    """From (x, y, z, w)."""
+    return pin.Quaternion(quaternion).normalized().matrix()
+
+
 class Frame:
     """One link of a robot, seen from the URDF's root."""
 
@@ -33,7 +38,7 @@ class Frame:
         pin.forwardKinematics(self._model, self._data, q[self._inverse_order])
         return pin.updateFramePlacement(self._model, self._data, self._index).homogeneous
 
-    def from_link(self, link: str) -> Array:
+    def fixed_pose(self, link: str) -> Array:
         """(4, 4): the pose of a link that does not move."""
         other = Frame(self._robot, link)
         if self._model.frames[other._index].parentJoint != 0:
@@ -41,10 +46,9 @@ class Frame:
         return other.pose(np.zeros(self._model.nq))
 
     def solve(
-        self, position: Array, quaternion: Array | None, near: Array, bounds: tuple[Array, Array]
+        self, position: Array, rotation: Array | None, near: Array, bounds: tuple[Array, Array]
     ) -> Array:
         """Joint positions that put the link there: from `near`, or the nearest of other starts."""
-        rotation = None if quaternion is None else pin.Quaternion(quaternion).normalized().matrix()
         q, error = self._descend(position, rotation, np.clip(near, *bounds), bounds)
         if np.abs(error).max() < _TOLERANCE:
             return q

@@ -103,3 +103,12 @@ class RigidBody:
         """(n, 11 n): M(q) a is this times the parameters."""
         rest = np.zeros(len(q))
         return self.regressor(q, rest, a) - self.regressor(q, rest, rest)
+
+
+def supports_itself(robot: Robot, gravity_compensated: bool) -> bool:
+    """Whether zero effort leaves the actuated joints where they are."""
+    body, rest = RigidBody(robot), np.zeros(len(robot.joints))
+    weight = np.array([body.torque(q, rest, rest) for q in robot.sample_positions(12)])
+    return gravity_compensated or bool(
+        (np.abs(weight[:, robot.actuated]) < 1e-4 * robot.max_effort).all()
+    )

@@ -50,6 +50,13 @@ class Trial:
     step_times_s: list[float] = field(default_factory=list)
     success_s: float | None = None  # when the hold ended
 
+    def add(self, t: float, q: Array, v: Array, effort: Array, distance_m: float) -> None:
+        self.times.append(t)
+        self.positions.append(q.copy())
+        self.velocities.append(v.copy())
+        self.efforts.append(effort)
+        self.distances_m.append(distance_m)
+
 
 def build_plant(settings: Settings, robot: Robot, scenario: Scenario, seed: int) -> Plant:
     """The prior `inertia` takes G as exact, so under it the plant has the URDF's masses."""
@@ -73,11 +80,7 @@ def run_trial(
         trial.step_times_s.append(time.perf_counter() - began)
         plant.advance(effort, dt)
         held = referee.watch((k + 1) * dt, plant.q)
-        trial.times.append((k + 1) * dt)
-        trial.positions.append(plant.q.copy())
-        trial.velocities.append(plant.v.copy())
-        trial.efforts.append(effort)
-        trial.distances_m.append(referee.distance_m)
+        trial.add((k + 1) * dt, plant.q, plant.v, effort, referee.distance_m)
         if held and trial.success_s is None:
             trial.success_s = (k + 1) * dt
             if until_success:

@@ -79,7 +79,9 @@ class Plant:
     def _per_joint(self, key: str) -> Array:
         values, n = getattr(self.scenario, key), len(self.robot.joints)
         if len(values) not in (1, n):
-            raise InputError(f"The plant's `{key}` needs one number, or one for each of {n} joints.")
+            raise InputError(
+                f"The plant's `{key}` needs one number, or one for each of {n} joints."
+            )
         return np.resize(np.array(values, dtype=float), n)
 
     def set_payload(self, mass_kg: float) -> None:

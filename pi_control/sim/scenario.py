@@ -49,6 +49,12 @@ class Scenario:
     tolerance: float = parameter(
         float, 0.01, "Success is the end effector this near its goal for 1 s, m.", bounds=_SIZE
     )
+    goals: tuple[float, ...] = parameter(
+        float, (), "The demo's goals, one after another. Default: the config's.", is_list=True
+    )
+    payload_from_goal: int = parameter(
+        int, 0, "The demo picks the payload up before this goal, counted from 0.", bounds=(0, 1000)
+    )
 
 
 def load_scenario(rig: str, plant: str = "", demo: bool = False) -> Scenario:

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import clip, dot, invert
 
 
@@ -22,7 +20,7 @@ class BoxQp(NamedTuple):
 
 
 def empty_box_qp(m: int) -> BoxQp:
-    return BoxQp(*(np.zeros(shape) for shape in ((m, m), m, m, m, m, m, (m, m), (2, m))))
+    return BoxQp(*zeros((m, m), m, m, m, m, m, (m, m), (2, m)))
 
 
 @kernel

@@ -79,7 +79,9 @@ class Composite:
         self, robot: Robot, controllers: Sequence[StoredController], goal: Array, temperature: float
     ) -> None:
         if not controllers:
-            raise InputError("There is no controller to compose. Reach joint goals at this rate first.")
+            raise InputError(
+                "There is no controller to compose. Reach joint goals at this rate first."
+            )
         self._robot, self._temperature = robot, temperature
         offsets = robot.difference(np.array([c.goal for c in controllers]), goal)
         squared = (offsets**2).sum(axis=1)

@@ -12,10 +12,8 @@ which discounts it where the model is unsure; the bounds tighten there instead.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pi_control.dynamics.rollout import Path
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import dot, invert, wrap_angle
 
 _MAX_OPTIMISM = 1.0  # bound on tr(cΣQ): unbounded, ignorance makes doing nothing look optimal
@@ -49,7 +47,7 @@ class ExpectedCost(NamedTuple):
 
 def empty_expected_cost(knots: int, n: int) -> ExpectedCost:
     shapes = (knots + 1, 2 * n, 2 * n), knots + 1, (knots + 1, 2 * n), 2 * n
-    return ExpectedCost(*(np.zeros(shape) for shape in shapes))
+    return ExpectedCost(*zeros(*shapes))
 
 
 @kernel

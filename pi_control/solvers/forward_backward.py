@@ -149,7 +149,9 @@ class ForwardBackward:
         plan.cost = path_cost(cost, plan.expected, plan.path)
         plan.age += 1
         errors, size = plan.spread.model_errors, problem.limits.size
-        high = cost.dt * (np.max(cost.effort * size**2) + _MIN_DAMPING * max(cost.state.max(), 1e-6))
+        high = cost.dt * (
+            np.max(cost.effort * size**2) + _MIN_DAMPING * max(cost.state.max(), 1e-6)
+        )
         low, high = (0.01 * high, high) if problem.adapt_control_cost else (high, 0.0)
         adapt_control_cost(
             plan.path.jacobians,

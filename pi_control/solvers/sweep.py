@@ -10,10 +10,8 @@ Both keep δu within the limits of effort and of its rate. The belief is held fi
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pi_control.dynamics.rollout import EffortLimits, Path, Policy, effort_bounds
-from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_scaled, copy_vector, dot, symmetrise, transpose
 from pi_control.solvers.box_qp import BoxQp, empty_box_qp, solve_box_qp
 from pi_control.solvers.costs import Cost, ExpectedCost, add_knot_derivatives
@@ -32,9 +30,7 @@ class Sweep(NamedTuple):
 
 def empty_sweep(n: int, m: int) -> Sweep:
     s = 2 * n + m
-    return Sweep(
-        np.zeros(s), np.zeros((s, s)), empty_box_qp(m), *np.zeros((2, m, s)), np.zeros((n, s))
-    )
+    return Sweep._make([*zeros(s, (s, s)), empty_box_qp(m), *zeros((m, s), (m, s), (n, s))])
 
 
 @kernel

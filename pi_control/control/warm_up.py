@@ -1,0 +1,35 @@
+"""Compiling the kernels, or loading them from the cache, before anything is at stake."""
+
+import contextlib
+import dataclasses
+import multiprocessing
+
+import numpy as np
+
+from pi_control.control.controller import Controller
+from pi_control.control.settings import Settings
+from pi_control.numerics.compiled import cache_folder
+
+_STEPS = 12  # enough to learn a window, too few to start a refit
+
+
+def warm_up(settings: Settings) -> None:
+    """A cold cache is filled by a child process: the compiler never returns its memory."""
+    marker = cache_folder(__name__) / "compiled"
+    if not marker.exists():
+        compiler = multiprocessing.get_context("spawn").Process(target=_exercise, args=(settings,))
+        compiler.start()
+        compiler.join()
+        with contextlib.suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+    _exercise(settings)
+
+
+def _exercise(settings: Settings) -> None:
+    """Run every kernel once, on a throwaway controller whose robot stands still."""
+    brief = dataclasses.replace(settings, learning=True, horizon=2, rate=50.0, command_delay=None)
+    controller = Controller(brief)
+    q = controller.robot.sample_positions(1)[0]
+    for k in range(_STEPS):
+        controller.step(k / brief.rate, q, np.zeros(len(q)))

@@ -1,0 +1,252 @@
+"""The lifecycle node `pi_controller`."""
+
+import gc
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from std_msgs.msg import Bool
+
+from pi_control.control.config import NODE_NAME
+from pi_control.control.controller import Controller
+from pi_control.control.refit_process import RefitProcess
+from pi_control.control.samples import Sample
+from pi_control.control.warm_up import warm_up
+from pi_control.errors import InputError
+from pi_control.resources import resolve
+from pi_control.ros.drive import Drive, FaultError
+from pi_control.ros.goal_input import GoalInput
+from pi_control.ros.handover import BEAT_PERIOD_S, WatchdogLink
+from pi_control.ros.messages import Inbox, now_s, steady_timer
+from pi_control.ros.model_services import ModelServices
+from pi_control.ros.outputs import create_output
+from pi_control.ros.parameters import NODE_OPTIONS, NodeParameters, read_settings
+from pi_control.ros.state_input import StateInput
+from pi_control.ros.telemetry import Deadlines, Telemetry, measurements
+
+SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
+_READY_WAIT_S = 0.8  # that `activate` waits for state; a service call from rqt allows 1 s
+_REPORT_PERIOD_S = 0.2
+
+
+class _Configuration:
+    """All that `configure` makes and `cleanup` undoes."""
+
+    def __init__(self, node: "ControllerNode", refits: RefitProcess, state: StateInput) -> None:
+        settings = read_settings(node)
+        self.controller = controller = Controller(settings, refits)
+        if settings.model_path and resolve(settings.model_path).exists():
+            controller.load(settings.model_path)
+        warm_up(settings)
+        self.output = create_output(node, controller.robot, settings)
+        self.goals = GoalInput(node, controller, state)
+        self.services = ModelServices(node, controller)
+        self.deadlines = Deadlines(1.0 / settings.rate)
+        state.listen(settings.joints, settings.state_timeout)
+
+
+class ControllerNode(LifecycleNode):
+    def __init__(self) -> None:
+        super().__init__(NODE_NAME, **NODE_OPTIONS)
+        self._setup: _Configuration | None = None
+        self._drive: Drive | None = None  # outlives the activation while it holds an arm
+        self._retired_output: Any = None
+        self._active = self._estop = False
+        self._fault = self._waiting = ""
+        self._timer: Any = None
+        self._refits: RefitProcess | None = None
+        self._settings = NodeParameters(self, lambda changes: self._controller.tune(**changes))
+        self._settings.in_use = lambda: self._setup.controller.settings if self._setup else None
+        self._state, self._link, self._telemetry = (
+            StateInput(self),
+            WatchdogLink(self),
+            Telemetry(self),
+        )
+        self._state.on_sample, self._state.on_arrival = self._take, self._feed_back
+        self._estop_inbox = Inbox(self, Bool, "~/estop", 16, self._take_estop)
+        steady_timer(self, BEAT_PERIOD_S, lambda: self._drive.beat() if self._drive else None)
+        steady_timer(self, _REPORT_PERIOD_S, self._report)
+        self._starter = steady_timer(self, 0.05, self._autostart)
+        self._configure_tried = False
+
+    @property
+    def _controller(self) -> Controller:
+        assert self._setup is not None
+        return self._setup.controller
+
+    def on_configure(self, state: Any) -> Any:
+        self._configure_tried, self._refits = True, self._refits or RefitProcess()
+        try:
+            self._setup = _Configuration(self, self._refits, self._state)
+        except Exception as error:  # rclpy would swallow it
+            self._fault = str(error) if isinstance(error, InputError) else traceback.format_exc()
+            self.get_logger().error(f"Cannot configure. {self._fault}")
+            return FAILURE
+        self._fault = ""
+        self._settings.declare(self._controller.joints)
+        gc.freeze()  # full collections would walk all of Numba's objects, for tens of ms
+        return SUCCESS
+
+    def on_activate(self, state: Any) -> Any:
+        assert self._setup is not None
+        deadline = time.monotonic() + _READY_WAIT_S
+        while (problem := self._obstacle()) and time.monotonic() < deadline:
+            self._sleep_a_period()
+        if problem:
+            self.get_logger().error(f"Cannot activate. {problem}")
+            return FAILURE
+        controller, output, held = self._controller, self._setup.output, self._drive
+        controller.checkpoint()
+        effort = held.effort if held and held.commanding else None
+        if not self._link.alive():
+            self.get_logger().warning(
+                "No watchdog runs: if this process dies, its last effort stays."
+            )
+        elif self._link.taken_epoch and effort is None:
+            effort = self._link.effort
+        if effort is not None and len(effort) != len(controller.actuated_joints):
+            effort = None
+        self._drive = Drive(self, controller, self._state, output, self._link, effort)
+        self._close_retired_output()
+        self._active, self._fault, self._waiting = True, "", ""
+        self._starter.cancel()
+        self._setup.deadlines.pause()
+        self._replace_timer(self.create_timer(1.0 / controller.settings.rate, self._tick))
+        return SUCCESS
+
+    def on_deactivate(self, state: Any) -> Any:
+        was_active, self._active = self._active, False
+        if was_active and self._drive and self._setup:
+            drive, period_s = self._drive, 1.0 / self._controller.settings.rate
+            drive.stop()
+            self._replace_timer(
+                steady_timer(self, period_s, drive.keep) if drive.commanding else None
+            )
+            self._setup.services.save()
+        return SUCCESS
+
+    def on_cleanup(self, state: Any) -> Any:
+        self.on_deactivate(state)
+        self._starter.cancel()
+        setup, self._setup = self._setup, None
+        holding = self._drive is not None and self._drive.commanding and not self._drive.hand_over()
+        if not holding:
+            self._drive = None
+            self._replace_timer(None)
+        if setup:
+            setup.goals.close()
+            setup.services.close()
+            if holding and self._retired_output is None:
+                self._retired_output = setup.output
+            else:
+                setup.output.close()
+        return SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def finish(self) -> None:
+        """The process is about to end."""
+        self.on_cleanup(None)
+        self._close_retired_output()
+        if self._refits:
+            self._refits.shutdown()
+
+    def _obstacle(self) -> str:
+        """Why the controller may not take the rig now."""
+        self._state.drain()
+        self._estop_inbox.drain()
+        robot, sample = self._controller.robot, self._state.assembler.last
+        if self._estop:
+            return "The e-stop is pressed."
+        if problem := self._state.problem():
+            return problem
+        assert sample is not None
+        outside = np.maximum(robot.min_position - sample.q, sample.q - robot.max_position) > 0.01
+        for j in np.flatnonzero(outside | (np.abs(sample.v) > robot.max_velocity)):
+            return (
+                f"'{robot.joints[j]}' is at {sample.q[j]:.3g} with speed {sample.v[j]:.3g}, "
+                "outside its limits. Move it back, or correct the limits."
+            )
+        if self._controller.settings.require_watchdog and not self._link.alive():
+            return "No watchdog is running, and `require_watchdog` is set. Start one."
+        return ""
+
+    def _sleep_a_period(self) -> None:
+        time.sleep(BEAT_PERIOD_S)
+        if self._drive:
+            self._drive.keep()
+
+    def _autostart(self) -> None:
+        if self.get_parameter("autostart").value is not True:
+            return
+        if not self._configure_tried:
+            self.trigger_configure()
+        elif self._setup:
+            self._waiting = self._obstacle()
+            if self._waiting:
+                self.get_logger().info(f"Waiting. {self._waiting}", throttle_duration_sec=5.0)
+            else:
+                self.trigger_activate()
+
+    def _tick(self) -> None:
+        assert self._setup is not None and self._drive is not None
+        began, slack_s = time.perf_counter(), 1e-9 * self._timer.time_until_next_call()
+        next_tick, deadlines = now_s(self) + slack_s, self._setup.deadlines
+        if self._guarded(self._drive.step):
+            deadlines.count(next_tick, slack_s, time.perf_counter() - began)
+
+    def _take(self, sample: Sample) -> None:
+        if self._drive:
+            self._drive.take(sample)
+
+    def _feed_back(self, receive: Callable[[], bool]) -> None:
+        drive = self._drive
+        if self._active and drive:
+            self._guarded(lambda: drive.feed_back() if receive() else None)
+        else:
+            receive()
+
+    def _guarded(self, action: Callable[[], None]) -> bool:
+        """Whatever goes wrong in the loop stops the rig, and latches until the next activation."""
+        try:
+            action()
+        except Exception as error:
+            self._stop_for(str(error) if isinstance(error, FaultError) else traceback.format_exc())
+        return self._active
+
+    def _take_estop(self, message: Any, _: Any) -> None:
+        self._estop = message.data
+        if self._estop:
+            self._starter.cancel()  # letting go of the e-stop must never start motion
+            if self._active:
+                self._stop_for("The e-stop was pressed.")
+
+    def _stop_for(self, fault: str) -> None:
+        self._fault = fault
+        self.get_logger().error(f"Stopping the rig. {fault} Activate the node again to go on.")
+        self.trigger_deactivate()
+        self._report()
+
+    def _report(self) -> None:
+        setup, values, warning = self._setup, {}, self._waiting
+        if setup:
+            values = measurements(setup.controller, setup.deadlines)
+            values.update({f"rejected: {k}": v for k, v in self._state.assembler.rejected.items()})
+            warning = warning or setup.goals.last_refusal
+            if self._active:
+                self._telemetry.publish_plan(setup.controller)
+        state = "active" if self._active else "inactive" if setup else "unconfigured"
+        self._telemetry.publish_status(state, self._fault, warning, values)
+
+    def _replace_timer(self, timer: Any) -> None:
+        if self._timer is not None:
+            self.destroy_timer(self._timer)
+        self._timer = timer
+
+    def _close_retired_output(self) -> None:
+        if self._retired_output is not None:
+            self._retired_output.close()
+            self._retired_output = None

@@ -1,0 +1,199 @@
+"""One activation of the controller: from its first command to the end of its stop."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from pi_control.control.controller import Controller
+from pi_control.control.samples import Sample
+from pi_control.control.stop import MAX_BRAKING_S, Stop
+from pi_control.numerics.compiled import Array
+from pi_control.ros.handover import BEAT_PERIOD_S, Heartbeat, Mode, WatchdogLink
+from pi_control.ros.outputs import EffortOutput
+from pi_control.ros.state_input import StateInput
+
+_HANDOVER_S = 0.15  # that we wait for the watchdog to confirm
+
+
+class FaultError(Exception):
+    """The controller must let go of the task."""
+
+
+class Drive:
+    def __init__(
+        self,
+        node: Any,
+        controller: Controller,
+        state: StateInput,
+        output: EffortOutput,
+        link: WatchdogLink,
+        effort: Array | None,
+    ) -> None:
+        """`effort` is the one in force, if we know it."""
+        self._log, self._controller, self._state = node.get_logger(), controller, state
+        self._output, self._link = output, link
+        self._watched = link.alive()
+        self._stop: Stop | None = None
+        self._added_effort: Array | None = None
+        self._deadline = self._sent_at = 0.0
+        assert state.assembler.last is not None
+        self._sample = sample = state.assembler.last
+        controller.reset(effort)
+        controller.sense(sample.t, sample.q, sample.v)
+        self._rest = np.zeros(len(sample.q))
+        holding = self._holding_effort()
+        effort = holding if effort is None else effort
+        motion = np.append(sample.q, self._rest)
+        self._beat = Heartbeat(time.time(), Mode.COMMANDING, motion, effort, holding)
+        link.beat(self._beat)
+
+    @property
+    def commanding(self) -> bool:
+        return self._beat.mode == Mode.COMMANDING
+
+    @property
+    def effort(self) -> Array:
+        """The last one that we sent."""
+        return self._beat.effort
+
+    def take(self, sample: Sample) -> None:
+        controller = self._controller
+        if not self.commanding or len(sample.q) != len(self._rest):
+            return
+        if self._stop:
+            self._stop.sense(sample.t, sample.q, sample.v)
+        elif controller.sense(sample.t, sample.q, sample.v, self._applied_effort(sample)):
+            self._sample = sample
+
+    def step(self) -> None:
+        """Plan and command. Raises FaultError."""
+        controller, settings = self._controller, self._controller.settings
+        self._deadline = time.monotonic() + settings.compute_budget / settings.rate
+        self._state.drain()
+        self._check()
+        t, q, v, _ = self._sample
+        clock = self._state.sensor_time
+        self._command(controller.step(t, q, v, clock=clock, in_budget=self._in_budget))
+        if controller.fault:
+            raise FaultError(controller.fault)
+        self._beat = self._beat._replace(holding_effort=self._holding_effort())
+
+    def feed_back(self) -> None:
+        """Between plans: correct the command for a fresh sample, if one is due."""
+        settings = self._controller.settings
+        due = time.monotonic() - self._sent_at > 0.8 / settings.feedback_rate
+        if due and self._output.takes_feedback and settings.feedback_rate > settings.rate:
+            self._state.drain()
+            self._check()
+            effort = self._controller.feedback(self._state.sensor_time())
+            if effort is not None:
+                self._command(effort)
+
+    def stop(self) -> None:
+        """Bring the rig to rest, which takes up to a second. An arm is then held by `keep`."""
+        if self._stop is None and self.commanding:
+            age_s = self._state.sensor_time() - self._controller.tracker.time
+            self._stop = self._controller.stop(min(max(age_s, 0.0), MAX_BRAKING_S), self.effort)
+        period_s, due = 1.0 / self._controller.settings.rate, time.monotonic()
+        while self.commanding and self._stop and not self._stop.finished:
+            if time.monotonic() >= due:
+                due = max(due + period_s, time.monotonic())
+                self.keep()
+            self.beat()
+            time.sleep(max(min(due - time.monotonic(), BEAT_PERIOD_S), 0.0))
+        self._output.flush()
+
+    def keep(self) -> None:
+        """One period of the stop."""
+        stop = self._stop
+        if stop is None or not self.commanding:
+            return
+        self._state.drain()
+        effort = stop.step(time.monotonic())
+        if self._in_command():
+            self._output.send(effort, self._state.sensor_time(), stop.target, *[self._rest] * 2)
+            self._sent(effort, np.concatenate([stop.q, stop.v]), stop.holding_effort)
+            if stop.finished and not stop.holds:
+                self._beat = self._beat._replace(mode=Mode.IDLE)
+                self._link.beat(self._beat)
+
+    def beat(self) -> None:
+        """Call this often, from the thread that commands."""
+        if self._link.silent_s > 0.5 * BEAT_PERIOD_S:
+            self._in_command()
+            self._link.beat(self._beat)
+
+    def hand_over(self) -> bool:
+        """Ask the watchdog to take the rig. Returns whether it did."""
+        deadline = time.monotonic() + _HANDOVER_S
+        while self._link.alive() and self._link.taken_epoch != self._beat.epoch:
+            if time.monotonic() > deadline:
+                break
+            self._link.beat(self._beat._replace(mode=Mode.HANDING_OVER))
+            time.sleep(0.005)
+        taken = self._link.taken_epoch == self._beat.epoch
+        if taken:
+            self._beat = self._beat._replace(mode=Mode.HANDING_OVER)
+        return taken
+
+    def _in_command(self) -> bool:
+        """After a hang the watchdog may be commanding, so nothing is sent before we know."""
+        late = self._link.silent_s > self._controller.settings.watchdog_timeout
+        taken = self._link.taken_epoch == self._beat.epoch
+        if self.commanding and (taken or (late and self._watched)):
+            self._watched = self.hand_over()
+        return self.commanding
+
+    def _check(self) -> None:
+        alive, settings = self._link.alive(), self._controller.settings
+        if not self._in_command():
+            raise FaultError("The controller stalled, and the watchdog has taken over.")
+        if self._watched and not alive:
+            raise FaultError("The watchdog has died. Start it again.")
+        self._watched = alive
+        age_s = self._state.sensor_time() - self._sample.t
+        if age_s > settings.state_timeout:
+            reason = self._state.problem() or "Its samples make jumps that the rig cannot."
+            raise FaultError(f"The state is {age_s:.2f} s old. {reason}")
+
+    def _in_budget(self) -> bool:
+        """The planner asks between its passes, so feedback and the heartbeat go on meanwhile."""
+        sample = self._sample
+        self._state.drain()
+        if self._sample is not sample:
+            self.feed_back()
+        self.beat()
+        return time.monotonic() < self._deadline
+
+    def _applied_effort(self, sample: Sample) -> Array | None:
+        """The mean effort since the last sample, where that is not simply what we sent."""
+        controller = self._controller
+        if controller.settings.use_measured_effort:
+            mean = 0.5 * (sample.effort + self._sample.effort)[controller.robot.actuated]
+            return mean if np.isfinite(mean).all() else None
+        before, added = self._added_effort, self._output.added_effort(sample)
+        self._added_effort = added
+        if added is None:
+            return None
+        mean = added if before is None else 0.5 * (before + added)
+        return controller.tracker.in_force(self._sample.t, sample.t) + mean
+
+    def _holding_effort(self) -> Array:
+        model = self._controller.model
+        return np.zeros(model.m) if model.supports_itself else model.holding_effort(self._sample.q)
+
+    def _command(self, effort: Array) -> None:
+        if not self._in_command():
+            raise FaultError("The controller stalled, and the watchdog has taken over.")
+        state, acceleration = self._controller.expected_motion
+        n, q = len(acceleration), self._sample.q
+        q = q + self._controller.robot.difference(state[:n], q)
+        v = state[n : 2 * n]
+        self._output.send(effort, self._state.sensor_time(), q, v, acceleration)
+        self._sent(effort, np.concatenate([q, v]), self._beat.holding_effort)
+
+    def _sent(self, effort: Array, state: Array, holding_effort: Array) -> None:
+        self._sent_at = time.monotonic()
+        self._beat = Heartbeat(self._beat.epoch, self._beat.mode, state, effort, holding_effort)
+        self._link.beat(self._beat)

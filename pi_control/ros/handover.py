@@ -1,0 +1,75 @@
+"""How the controller and the watchdog agree on who commands the rig.
+
+Each activation has its own epoch. The controller's heartbeat carries it, and the watchdog's
+status names the epoch that it has taken over. A takeover ends only with a new epoch.
+"""
+
+import enum
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from std_msgs.msg import Float64MultiArray
+
+from pi_control.numerics.compiled import Array
+from pi_control.ros.messages import COMMAND_QOS, Inbox
+
+HEARTBEAT_TOPIC = "pi_control/heartbeat"
+STATUS_TOPIC = "pi_control/watchdog"
+BEAT_PERIOD_S = 0.02
+STATUS_PERIOD_S = 0.1
+_WATCHDOG_TIMEOUT_S = 0.6
+
+
+class Mode(enum.IntEnum):
+    IDLE = 0  # the rig needs no commands
+    COMMANDING = 1
+    HANDING_OVER = 2
+
+
+class Heartbeat(NamedTuple):
+    epoch: float
+    mode: float
+    state: Array  # (2n,) as the controller believes it, in the sensor's turn
+    effort: Array  # (m,) the last one sent
+    holding_effort: Array  # (m,) by the learned model
+
+    def to_message(self) -> Any:
+        return Float64MultiArray(data=np.concatenate([self[:2], *self[2:]]).tolist())
+
+    @classmethod
+    def from_message(cls, message: Any, n: int, m: int) -> "Heartbeat | None":
+        data = np.array(message.data)
+        if len(data) != 2 + 2 * (n + m) or not np.isfinite(data).all():
+            return None
+        return cls(data[0], data[1], *np.split(data[2:], [2 * n, 2 * n + m]))
+
+
+class WatchdogLink:
+    """The controller's side. All times are steady, so that a paused simulator is no fault."""
+
+    def __init__(self, node: Any) -> None:
+        self._publisher = node.create_publisher(Float64MultiArray, HEARTBEAT_TOPIC, COMMAND_QOS)
+        self._inbox = Inbox(node, Float64MultiArray, STATUS_TOPIC, 4, self._take)
+        self._heard_at = self._beat_at = -math.inf
+        self.taken_epoch = 0.0
+        self.effort = np.zeros(0)  # the watchdog's, once it has taken over
+
+    @property
+    def silent_s(self) -> float:
+        return time.monotonic() - self._beat_at
+
+    def alive(self) -> bool:
+        self._inbox.drain()
+        return time.monotonic() - self._heard_at < _WATCHDOG_TIMEOUT_S
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        self._beat_at = time.monotonic()
+        self._publisher.publish(heartbeat.to_message())
+
+    def _take(self, message: Any, info: Any) -> None:
+        if len(message.data):
+            waited_s = time.time() - 1e-9 * (info["received_timestamp"] or time.time_ns())
+            self._heard_at = time.monotonic() - min(max(waited_s, 0.0), _WATCHDOG_TIMEOUT_S)
+            self.taken_epoch, self.effort = message.data[0], np.array(message.data[1:])

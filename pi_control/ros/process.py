@@ -1,0 +1,71 @@
+"""Running one node as a process that has the last word on Ctrl-C and SIGTERM."""
+
+import logging
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+
+from pi_control.control.config import write_strict_copy
+from pi_control.errors import InputError
+
+
+class _RosLog(logging.Handler):
+    def __init__(self, node: Any) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._logger.warning(record.getMessage())
+
+
+def _start_ros(arguments: Sequence[str]) -> None:
+    """ROS refuses `[0, 3.14]`, among others, so it gets a tidied copy of each parameter file."""
+    with tempfile.TemporaryDirectory() as folder:
+        tidied = list(arguments)
+        for i, argument in enumerate(arguments[:-1]):
+            if argument == "--params-file":
+                tidied[i + 1] = str(Path(folder) / f"{i}.yaml")
+                write_strict_copy(Path(arguments[i + 1]), Path(tidied[i + 1]))
+        try:
+            rclpy.init(args=["pi-control", *tidied], signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise InputError(f"ROS refused the arguments {list(arguments)}: {error}") from error
+
+
+def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
+    """Spin the node until a signal comes, then let its `finish()` leave the rig safe.
+
+    A node with `poll(executor)` does its own waiting.
+    """
+    interrupted = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: interrupted.set())
+    sys.setswitchinterval(0.0005)  # a thread that saves a model must not hold up the loop
+    _start_ros(arguments)
+    try:
+        node = create()
+        logging.getLogger("pi_control").addHandler(_RosLog(node))
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        poll = getattr(node, "poll", lambda executor: executor.spin_once(timeout_sec=0.1))
+        try:
+            while not interrupted.is_set():
+                try:
+                    poll(executor)
+                except Exception:  # some rclpy releases raise on a wrong transition
+                    node.get_logger().error(traceback.format_exc(), throttle_duration_sec=1.0)
+        finally:
+            node.finish()
+            node.destroy_node()
+    finally:
+        rclpy.try_shutdown()
+    return 0

@@ -1,0 +1,72 @@
+"""The `joint_states` subscription."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sensor_msgs.msg import JointState
+
+from pi_control.control.samples import Sample, SampleAssembler
+from pi_control.ros.messages import Inbox, now_s, seconds
+
+_DEPTH = 256
+_LISTENING_S = 0.3  # before we can say that no second publisher reports our joints
+
+
+class StateInput:
+    def __init__(self, node: Any) -> None:
+        self._node = node
+        self.assembler = SampleAssembler((), 0.0)
+        self.on_sample: Callable[[Sample], None] = lambda sample: None
+        # When the executor brings a message, this gets the call that takes it in.
+        self.on_arrival: Callable[[Callable[[], bool]], Any] = lambda receive: receive()
+        self._listening_since = math.inf
+        self._inbox = Inbox(node, JointState, "joint_states", _DEPTH, self._take, self._wake)
+        self.drain, self.topic = self._inbox.drain, self._inbox.subscription.topic_name
+
+    def listen(self, joints: Sequence[str], max_age_s: float) -> None:
+        """Start afresh. What is queued has an unknown age, so it is dropped."""
+        self.assembler = SampleAssembler((), 0.0)
+        self.drain()
+        self.assembler, self._listening_since = SampleAssembler(joints, max_age_s), math.inf
+
+    def stale_joints(self) -> list[str]:
+        return self.assembler.stale_joints(now_s(self._node))
+
+    def sensor_time(self) -> float:
+        return self.assembler.sensor_time(now_s(self._node))
+
+    def problem(self) -> str:
+        """Why the state cannot be trusted, if it cannot."""
+        now, assembler = now_s(self._node), self.assembler
+        stale = self.stale_joints()
+        if stale or assembler.last is None:
+            rejected = f" Rejected: {dict(assembler.rejected)}." if assembler.rejected else ""
+            return (
+                f"{self.topic} has no fresh state for {stale or 'all joints at once'}. "
+                f"Check the driver, the joint names and use_sim_time.{rejected}"
+            )
+        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        if len(publishers) > 1 and assembler.has_rivals(now):
+            names = sorted(publisher.node_name for publisher in publishers)
+            return (
+                f"More than one of {names} reports our joints on {self.topic}. Stop the extra one."
+            )
+        if len(publishers) > 1 and time.monotonic() - self._listening_since < _LISTENING_S:
+            return f"Still checking that the publishers of {self.topic} agree."
+        return ""
+
+    def _wake(self, message: Any, info: Any) -> None:
+        self.on_arrival(lambda: self._take(message, info))
+
+    def _take(self, message: Any, info: Any) -> bool:
+        fields = message.position, message.velocity, message.effort
+        stamp, arrival = seconds(message.header.stamp), now_s(self._node)
+        if not self._node.get_clock().ros_time_is_active and info["received_timestamp"]:
+            arrival = 1e-9 * info["received_timestamp"]  # it may have waited in the queue
+        sequence = info.get("publication_sequence_number")
+        if sample := self.assembler.add(message.name, fields, stamp, arrival, sequence):
+            self._listening_since = min(self._listening_since, time.monotonic())
+            self.on_sample(sample)
+        return sample is not None

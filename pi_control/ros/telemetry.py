@@ -1,0 +1,94 @@
+"""What the controller tells about itself: its plan and its diagnostics."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from trajectory_msgs.msg import JointTrajectory
+
+from pi_control.control.controller import Controller
+from pi_control.ros.messages import diagnostics, trajectory_point
+
+
+class Deadlines:
+    """A command is due before the next tick. A tick that never ran has missed it too."""
+
+    def __init__(self, period_s: float) -> None:
+        self._period_s = period_s
+        self.steps = self.missed = 0
+        self.step_times_s: deque[float] = deque(maxlen=1000)
+        self.pause()
+
+    def pause(self) -> None:
+        self._next_tick = math.nan
+
+    def count(self, next_tick: float, slack_s: float, step_time_s: float) -> None:
+        """One step, begun `slack_s` before the tick at `next_tick`."""
+        elapsed = (next_tick - self._next_tick) / self._period_s
+        skipped = round(elapsed) - 1 if elapsed > 1.5 else 0
+        self._next_tick = next_tick
+        self.steps += 1 + skipped
+        self.missed += skipped + (step_time_s > slack_s)
+        self.step_times_s.append(step_time_s)
+
+
+class Telemetry:
+    def __init__(self, node: Any) -> None:
+        self._node = node
+        self._plan = node.create_publisher(JointTrajectory, "~/plan", 1)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 4)
+
+    def publish_plan(self, controller: Controller) -> None:
+        plan, robot, n = controller.pilot.plan, controller.robot, len(controller.joints)
+        if plan is None or not self._plan.get_subscription_count():
+            return
+        states, efforts = plan.path.states, np.zeros((plan.knots + 1, n))
+        efforts[:-1, robot.actuated], efforts[-1] = states[1:, 2 * n :], efforts[-2]
+        dt = 1.0 / controller.settings.rate
+        points = [
+            trajectory_point(k * dt, state[:n], state[n : 2 * n], efforts[k])
+            for k, state in enumerate(states)
+        ]
+        message = JointTrajectory(joint_names=list(robot.joints), points=points)
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._plan.publish(message)
+
+    def publish_status(self, state: str, fault: str, warning: str, values: dict[str, Any]) -> None:
+        level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+        level = DiagnosticStatus.ERROR if fault else level
+        message = fault or warning or state
+        self._diagnostics.publish(
+            diagnostics(self._node, level, message, {"state": state, **values})
+        )
+
+
+def measurements(controller: Controller, deadlines: Deadlines) -> dict[str, Any]:
+    learner, plan = controller.learner, controller.pilot.plan
+    times_ms = np.sort(deadlines.step_times_s or [0.0]) * 1e3
+    log_psi = -plan.cost / controller.settings.temperature if plan else -math.inf
+    relative_error = learner.prediction_error / controller.model.prior.torque_scale
+    return {
+        "steps": deadlines.steps,
+        "missed_deadlines": deadlines.missed,
+        "step_time_ms": times_ms[len(times_ms) // 2],
+        "step_time_p99_ms": times_ms[len(times_ms) * 99 // 100],
+        "psi": math.exp(min(log_psi, 0.0)),
+        "log_psi": log_psi,
+        "prediction_error": float(np.sqrt(np.mean(relative_error**2))),
+        "surprise": learner.surprise,
+        "points": int(controller.model.posterior.held[0]),
+        "learning": learner.enabled,
+        "refits_installed": learner.refits_installed,
+        "refits_rejected": learner.refits_rejected,
+        "changes_detected": learner.changes,
+        "command_delay_ms": 1e3 * controller.tracker.delay.delay_s,
+        "speed_share": controller.monitor.speed_share,
+        "stored_controllers": len(controller.pilot.library.controllers),
+        **{
+            f"unused: {reason}": count
+            for reason, count in controller.tracker.unused.items()
+            if count
+        },
+    }

@@ -1,0 +1,122 @@
+"""The node `pi_watchdog`: silent until the controller dies or hangs, then it stops the rig."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.node import Node
+from std_msgs.msg import Float64MultiArray
+
+from pi_control.control.config import load_robot
+from pi_control.control.samples import Sample
+from pi_control.control.stop import MAX_BRAKING_S, Stop, UrdfStopModel
+from pi_control.robot.rigid_body import supports_itself
+from pi_control.ros.handover import (
+    HEARTBEAT_TOPIC,
+    STATUS_PERIOD_S,
+    STATUS_TOPIC,
+    Heartbeat,
+    Mode,
+)
+from pi_control.ros.messages import COMMAND_QOS, Inbox, diagnostics
+from pi_control.ros.outputs import create_output
+from pi_control.ros.parameters import NODE_OPTIONS, read_settings
+from pi_control.ros.state_input import StateInput
+
+_POLL_S = 0.005
+_EXIT_WAIT_S = 3.0 * MAX_BRAKING_S  # the controller's stop and ours; launch allows 5 s
+
+
+class WatchdogNode(Node):
+    def __init__(self) -> None:
+        super().__init__("pi_watchdog", **NODE_OPTIONS)
+        self._settings = settings = read_settings(self)
+        self._robot = robot = load_robot(settings)
+        self._model = UrdfStopModel(robot)
+        self._holds = not supports_itself(robot, settings.gravity_compensated)
+        self._output = create_output(self, robot, settings)
+        self._state = StateInput(self)
+        self._state.listen(settings.joints, settings.state_timeout)
+        self._state.on_sample = self._take_sample
+        self._heartbeats = Inbox(self, Float64MultiArray, HEARTBEAT_TOPIC, 16, self._take_heartbeat)
+        self._status = self.create_publisher(Float64MultiArray, STATUS_TOPIC, COMMAND_QOS)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 4)
+        self._beat: Heartbeat | None = None
+        self._stop: Stop | None = None
+        self._heard_at = self._step_due = self._status_due = self._spin_due = -math.inf
+
+    def poll(self, executor: Any) -> None:
+        """Topics are drained here: waking the executor for each message would cost far more."""
+        time.sleep(_POLL_S)
+        self._state.drain()
+        self._heartbeats.drain()
+        now, beat = time.monotonic(), self._beat
+        if beat and self._stop is None and beat.mode != Mode.IDLE:
+            silent_s = now - self._heard_at
+            if beat.mode == Mode.HANDING_OVER or silent_s > self._settings.watchdog_timeout:
+                self._take_over(beat, silent_s)
+        stop = self._stop
+        if stop and now >= self._step_due and (stop.holds or not stop.finished):
+            self._step_due = max(self._step_due + 1.0 / self._settings.rate, now)
+            effort, rest = stop.step(now), np.zeros(len(self._robot.joints))
+            self._output.send(effort, self._state.sensor_time(), stop.target, rest, rest)
+            self._announce()
+        if now >= self._status_due:
+            self._status_due = now + STATUS_PERIOD_S
+            self._announce()
+            level = DiagnosticStatus.ERROR if stop else DiagnosticStatus.OK
+            message = "has taken over" if stop else "watching"
+            self._diagnostics.publish(diagnostics(self, level, message, {}))
+        if executor and now >= self._spin_due:
+            self._spin_due = now + 0.02
+            for _ in range(4):  # for parameter services and /clock
+                executor.spin_once(timeout_sec=0.0)
+
+    def finish(self) -> None:
+        """Exit last: after the controller has let go, and the rig is at rest."""
+        deadline = time.monotonic() + _EXIT_WAIT_S
+        while time.monotonic() < deadline and self._needed():
+            self.poll(None)
+        self._output.flush()
+
+    def _needed(self) -> bool:
+        if self._stop:
+            return not self._stop.finished
+        return self._beat is not None and self._beat.mode != Mode.IDLE
+
+    def _take_over(self, beat: Heartbeat, silent_s: float) -> None:
+        q, v = np.split(beat.state, 2)
+        bias = beat.holding_effort - self._model.holding_effort(q) if self._holds else None
+        stop = Stop(self._robot, [self._model], self._holds, self._settings.rate, beat.effort, bias)
+        stop.sense(math.nan, q, v)
+        stop.coast(beat.effort, silent_s)
+        if (sample := self._state.assembler.last) and not self._state.stale_joints():
+            stop.sense(sample.t, sample.q, sample.v)
+        self._stop, self._step_due = stop, time.monotonic()
+        asked = beat.mode == Mode.HANDING_OVER
+        reason = "asked us to" if asked else f"has been silent for {1e3 * silent_s:.0f} ms"
+        self.get_logger().error(f"Taking over the rig: the controller {reason}.")
+
+    def _announce(self) -> None:
+        taken = [self._beat.epoch, *self._stop.effort] if self._beat and self._stop else [0.0]
+        self._status.publish(Float64MultiArray(data=[float(x) for x in taken]))
+
+    def _take_sample(self, sample: Sample) -> None:
+        if self._stop:
+            self._stop.sense(sample.t, sample.q, sample.v)
+
+    def _take_heartbeat(self, message: Any, _: Any) -> None:
+        beat = Heartbeat.from_message(message, len(self._robot.joints), len(self._robot.actuated))
+        if beat is None:
+            self.get_logger().error(
+                "The controller's joints are not ours. Give both nodes the same config.",
+                throttle_duration_sec=5.0,
+            )
+            return
+        if self._beat and beat.epoch != self._beat.epoch:
+            if beat.mode != Mode.COMMANDING:
+                return
+            self._stop = None
+        self._beat, self._heard_at = beat, time.monotonic()
