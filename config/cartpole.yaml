@@ -6,11 +6,12 @@
     actuated_joints: [cart]
     gravity_compensated: false
     goal: [0.0, 3.141592653589793]
-    horizon: 45
-    velocity_weight: 0.03
+    horizon: 40
+    velocity_weight: 0.018
     acceleration_weight: 0.0
-    effort_weight: 0.05
-    effort_change_weight: 0.02
+    effort_weight: 0.15
+    effort_change_weight: 0.03
+    terminal_weight: 0.2
     excitation: 0.3
     joint:
       cart:

@@ -6,10 +6,10 @@
     actuated_joints: [cart]
     gravity_compensated: false
     goal: [0.0, 3.141592653589793, 0.0]
-    horizon: 70
-    velocity_weight: 0.02
+    horizon: 50
+    velocity_weight: 0.04
     acceleration_weight: 0.0
-    effort_weight: 0.2
-    effort_change_weight: 0.05
-    terminal_weight: 3.0
-    excitation: 0.3
+    effort_weight: 0.5
+    effort_change_weight: 0.03
+    terminal_weight: 2.0
+    excitation: 0.15

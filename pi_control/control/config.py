@@ -117,4 +117,5 @@ def write_strict_copy(path: Path, copy: Path) -> None:
 
 def load_robot(settings: Settings) -> Robot:
     urdf = read_urdf(settings.urdf, settings.robot_description)
-    return build_robot(urdf, settings.joints, settings.actuated_joints, settings.joint)
+    joints = settings.joints, settings.actuated_joints
+    return build_robot(urdf, *joints, settings.joint, needs_inertia=settings.prior != "none")

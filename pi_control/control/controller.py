@@ -222,10 +222,9 @@ class Controller:
 
     def _watch(self, start: Start) -> str:
         n, settings = self.model.n, self.settings
-        if settings.expect_contact:
-            self.monitor.reset()
+        patience_s = math.inf if settings.expect_contact else settings.surprise_timeout
         v, effort = start.state[n : 2 * n], start.state[2 * n :]
-        return self.monitor.watch(v, effort, self._dt, settings.surprise_timeout)
+        return self.monitor.watch(v, effort, self._dt, patience_s)
 
     def _command(self, t: float, start: Start) -> Array:
         efforts = self.tracker.efforts
@@ -233,10 +232,12 @@ class Controller:
             effort, acceleration = self._stop.step(t), np.zeros(self.model.n)
         else:
             assert self._law is not None
-            effort, acceleration = self._law.at(t, start.state[: 2 * self.model.n], self._probe)
-            effort = self._guard.limit(effort, start.state, acceleration, self._dt)
+            effort = self._law.at(t, start.state[: 2 * self.model.n]) + self._probe
             elapsed_s = min(max(t - efforts.last_time, 1e-9), self._dt)
             effort = clamp_effort(self.robot, effort, efforts.last, elapsed_s)
+            guarded, acceleration = self._guard.limit(effort, start, self._dt)
+            if guarded is not effort:
+                effort = clamp_effort(self.robot, guarded, efforts.last, elapsed_s)
         efforts.record(t, effort)
         self.expected_motion = start.state, acceleration  # as the last effort begins to act
         return effort.copy()

@@ -7,8 +7,9 @@ import numpy as np
 from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array
 
-# Ignorance is the model's spread of acceleration at full effort, over what full effort gives.
-_ENOUGH, _TOO_LITTLE = 0.1, 0.2
+# Ignorance is the model's spread of acceleration under a brisk effort, over what full effort gives.
+_ENOUGH, _TOO_LITTLE = 0.2, 0.35
+_MAX_ACCELERATION = 20.0  # rad/s² or m/s²
 _HOLD_S = 0.06, 0.16
 _REVIEW_S = 0.2  # how often a model that knew enough is asked again
 
@@ -28,7 +29,10 @@ class Excitation:
         if t < self._review_at or share == 0.0:
             return np.zeros(self._model.m)
         model, full = self._model, self._model.robot.max_effort
-        step = model.local(state, full * self._signs, np.zeros(model.n), dt, with_errors=True)
+        # Shaped by the inertia: equal efforts would fling the light links.
+        effort = model.apparent_inertia(state[: model.n]) @ (_MAX_ACCELERATION * self._signs)
+        effort /= max(np.max(np.abs(effort) / full), 1.0)
+        step = model.local(state, model.holding_effort(state[: model.n]) + effort, np.zeros(model.n), dt, with_errors=True)
         variance = np.diag(step.white) + (step.persistent**2).sum(axis=1)
         ignorance = float(np.max(np.sqrt(variance) / model.prior.acceleration_scale))
         if not ignorance > _ENOUGH:
@@ -38,4 +42,4 @@ class Excitation:
         self._signs[due] *= -1.0
         self._switch_at[due] = t + self._rng.uniform(*_HOLD_S, np.count_nonzero(due))
         need = min((ignorance - _ENOUGH) / (_TOO_LITTLE - _ENOUGH), 1.0)
-        return need * share * full * self._signs
+        return need * share * effort

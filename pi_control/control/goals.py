@@ -14,6 +14,8 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame, rotation_matrix
 from pi_control.robot.robot import Robot
 
+_MAX_START_GAP = 0.3  # rad or m
+
 
 class Goal(Protocol):
     def reference(self, t: float, knots: int, dt: float) -> Array:
@@ -89,6 +91,10 @@ class TrajectoryGoal:
             problems.append("it needs a point at least, and a time (and velocity) for each.")
         elif self._times[0] < 0 or (np.diff(self._times) <= 0).any():
             problems.append("its times must start at 0 or later, and strictly increase.")
+        elif q is not None and self._times[0] == 0:
+            gap = np.abs(robot.difference(self._positions[0], q)).max()
+            if gap > _MAX_START_GAP:
+                problems.append(f"it starts {gap:.2g} away. Give its first point a later time.")
         raise_problems("The trajectory is refused", problems)
         self._spline = self._lead_in(self._positions[0] if q is None else q)
         raise_problems("The trajectory is refused", self._motion_problems())

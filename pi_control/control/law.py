@@ -16,12 +16,9 @@ class Law(NamedTuple):
     effort: Array  # (m,)
     acceleration: Array  # (n,)
     gains: Array  # (m, 2n)
-    jacobian: Array  # (n, s)
 
-    def at(self, t: float, state: Array, extra_effort: Array) -> tuple[Array, Array]:
-        """The effort (m,) for `state` at t, and the acceleration (n,) that it gives."""
+    def at(self, t: float, state: Array) -> Array:
+        """The effort (m,) for `state` at t."""
         nominal = self.state.copy()
         integrate(nominal, self.acceleration, t - self.time)
-        error = state - nominal
-        change = self.gains @ error + extra_effort
-        return self.effort + change, self.acceleration + self.jacobian @ np.append(error, change)
+        return self.effort + self.gains @ (state - nominal)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
+from pi_control.dynamics.rollout import Start
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.robot.robot import Robot
 
@@ -42,13 +43,15 @@ class MotionGuard:
         self._limits = np.array([low, high, robot.max_velocity, braking, reversal_s]).T.copy()
         self._change = np.zeros(model.m)
 
-    def limit(self, effort: Array, state: Array, acceleration: Array, dt: float) -> Array:
-        """`effort`, corrected if the `acceleration` (n,) that it gives would break a limit."""
-        actuated, change = self._model.robot.actuated, self._change
-        if not _needed_change(self._limits, actuated, state, acceleration, dt, change):
-            return effort
-        mobility = np.linalg.inv(self._model.mass_matrix(state[: self._model.n]))
-        return effort + np.linalg.solve(mobility[np.ix_(actuated, actuated)], change)
+    def limit(self, effort: Array, start: Start, dt: float) -> tuple[Array, Array]:
+        """`effort`, corrected if it would break a limit; and the acceleration (n,) it gives."""
+        model, actuated, change = self._model, self._model.robot.actuated, self._change
+        acceleration = model.local(start.state, effort, start.offset, dt).acceleration.copy()
+        if not _needed_change(self._limits, actuated, start.state, acceleration, dt, change):
+            return effort, acceleration
+        mobility = np.linalg.inv(model.mass_matrix(start.state[: model.n]))[:, actuated]
+        correction = np.linalg.solve(mobility[actuated], change)
+        return effort + correction, acceleration + mobility @ correction
 
 
 @kernel
@@ -72,6 +75,9 @@ def _needed_change(
         fastest = _allowed_speed(high - q, max_speed, braking, lag_s)
         slowest = -_allowed_speed(q - low, max_speed, braking, lag_s)
         speed = v + dt * acceleration[j]
+        # Half of any excess a step: taking all is unstable once the inertia is twice too large.
+        fastest += 0.5 * max(v - fastest, 0.0) * (fastest >= max_speed)
+        slowest += 0.5 * min(v - slowest, 0.0) * (slowest <= -max_speed)
         out[i] = (min(max(speed, slowest), fastest) - speed) / dt
         needed = needed or out[i] != 0.0
     return needed

@@ -11,6 +11,7 @@ from pi_control.robot.robot import Robot
 
 _SLOW_SHARE = 0.3  # of the speed limits, while the model is surprised
 _SLOWING_S, _RECOVERY_S = 0.15, 0.5
+_RACING, _MAX_RACING_S = 1.5, 0.15  # times the speed limit; for this long is a fault
 _STALL_EFFORT, _STALL_SPEED = 0.95, 0.02  # of the limit; rad/s or m/s
 
 
@@ -21,7 +22,7 @@ class Monitor:
         self.reset()
 
     def reset(self) -> None:
-        self._surprised_s = 0.0
+        self._surprised_s = self._racing_s = 0.0
         self._stalled_s = np.zeros(len(self._robot.actuated))
 
     def watch(self, v: Array, effort: Array, dt: float, patience_s: float) -> str:
@@ -35,6 +36,11 @@ class Monitor:
         pushing = np.abs(effort) > _STALL_EFFORT * robot.max_effort
         self._stalled_s += dt
         self._stalled_s *= pushing & (np.abs(v[robot.actuated]) < _STALL_SPEED)
+        excess = (np.abs(v) / robot.max_velocity)[robot.actuated]
+        self._racing_s = max(self._racing_s + (dt if excess.max() > _RACING else -0.25 * dt), 0.0)
+        if self._racing_s > _MAX_RACING_S:
+            joint = robot.actuated_joints[int(excess.argmax())]
+            return f"'{joint}' keeps breaking its speed limit. Check its inertia, or raise `rate`."
         advice = "Check the rig; if it is meant to touch things, set `expect_contact`."
         if self._surprised_s > patience_s:
             return f"The motion has not followed the model for {patience_s:g} s. {advice}"

@@ -98,7 +98,7 @@ class Pilot:
         if self.library.recording:
             value = plan.cost, plan.gradient.copy(), plan.hessian.copy()
             self.library.record(state, effort, gains, *value)
-        return Law(t, state, effort, path.accelerations[0].copy(), gains, path.jacobians[0].copy())
+        return Law(t, state, effort, path.accelerations[0].copy(), gains)
 
     def _shift(self, t: float) -> int:
         """How many knots have passed since the last plan."""
@@ -113,4 +113,4 @@ class Pilot:
         self.plan = None
         effort, gains = composite.law(t - self._goal_time, state)
         step = self._model.local(state, effort, offset, self._dt)
-        return Law(t, state, effort, step.acceleration.copy(), gains, step.jacobian.copy())
+        return Law(t, state, effort, step.acceleration.copy(), gains)

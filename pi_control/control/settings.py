@@ -85,11 +85,11 @@ class Settings:
         float, 1.0, "Cost of position error, per rad² or m² and s.", bounds=(0.0, 10.0), live=True
     )
     velocity_weight: float = parameter(
-        float, 0.005, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
+        float, 0.002, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
     )
     acceleration_weight: float = parameter(
         float,
-        0.0005,
+        0.001,
         "Cost per s of a brisk acceleration of a motor's joint. Higher is gentler.",
         bounds=(0.0, 0.1),
         live=True,
@@ -103,7 +103,7 @@ class Settings:
     )
     effort_change_weight: float = parameter(
         float,
-        0.0001,
+        0.00001,
         "Cost per s of changing effort by its full size at each step.",
         bounds=(0.0, 0.1),
         live=True,

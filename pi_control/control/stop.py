@@ -20,8 +20,7 @@ MAX_BRAKING_S = 1.0
 _MAX_DAMPING_PER_S = 12.0
 _BLIND_S = 0.2  # a sample older than this says nothing of the present pose
 _JUMP = 0.15  # rad or m
-_AT_REST_S = 0.2  # of small effort, after which braking ends early
-_SMALL_EFFORT = 0.02  # of the limit
+_AT_REST_SPEED, _AT_REST_S = 0.02, 0.2  # this slow for this long ends braking early
 
 
 class StopModel(Protocol):
@@ -31,16 +30,23 @@ class StopModel(Protocol):
 
 
 class UrdfStopModel:
-    """The bare URDF, for when the learned model fails."""
+    """The URDF, for when the learned model is out of reach."""
 
     def __init__(self, robot: Robot) -> None:
         self._body, self._actuated = RigidBody(robot), robot.actuated
+        self._mass_error, self._holding_error = np.zeros(1), np.zeros(1)
+
+    def calibrate(self, q: Array, mass_matrix: Array, holding_effort: Array) -> None:
+        """Agree with a better model at one pose."""
+        self._mass_error = self._mass_error + mass_matrix - self.mass_matrix(q)
+        self._holding_error = self._holding_error + holding_effort - self.holding_effort(q)
 
     def mass_matrix(self, q: Array) -> Array:
-        return self._body.mass_matrix(q)
+        return self._body.mass_matrix(q) + self._mass_error
 
     def holding_effort(self, q: Array) -> Array:
-        return self._body.torque(q, np.zeros(len(q)), np.zeros(len(q)))[self._actuated]
+        rest = np.zeros(len(q))
+        return self._body.torque(q, rest, rest)[self._actuated] + self._holding_error
 
 
 class Stop:
@@ -53,12 +59,8 @@ class Stop:
         holds: bool,
         rate: float,
         effort: Array,
-        support_error: Array | None = None,
     ) -> None:
-        """Uses the first of `models` that works. `effort` (m,) is the one now in force.
-
-        `support_error` (m,) is what the model's holding effort is known to miss.
-        """
+        """Uses the first of `models` that works. `effort` (m,) is the one now in force."""
         self._robot, self._models, self.holds, self._dt = robot, list(models), holds, 1.0 / rate
         self._damping = min(0.3 * rate, _MAX_DAMPING_PER_S)
         self.effort = np.clip(effort, -robot.max_effort, robot.max_effort)
@@ -68,7 +70,7 @@ class Stop:
         self.target = self.q  # where an arm is held
         self._mass, self._momentum = np.zeros((m, n)), np.zeros(m)
         self._support = self.effort if holds else np.zeros(m)
-        self._trim = np.zeros(m) if support_error is None else support_error.copy()
+        self._trim = np.zeros(m)
         self._sample_time = self._began = self._time = self._moving_at = math.nan
         self._evaluated_at = math.nan
         self._sensed = self._fresh = False
@@ -112,7 +114,7 @@ class Stop:
             self.coast(self.effort, t - self._time)
         self._time, self._fresh = t, False
         braking = -self._damping * self._momentum
-        if (np.abs(braking) > _SMALL_EFFORT * self._robot.max_effort).any():
+        if (np.abs(self._momentum) > _AT_REST_SPEED * self._mass[:, self._robot.actuated].diagonal()).any():
             self._moving_at = t
         left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * self._dt
         if self.holds:

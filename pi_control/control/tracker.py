@@ -32,9 +32,7 @@ class Tracker:
         self._waiting: deque[Window] = deque()
         # At a stop, or at a simulator's speed clamp, forces act that the model must not learn.
         margin = 0.5 * position_margin(robot)
-        low = np.append(robot.min_position + margin, -0.995 * robot.max_velocity)
-        high = np.append(robot.max_position - margin, 0.995 * robot.max_velocity)
-        self._bounds = np.array([low, high])
+        self._bounds = np.array([robot.min_position + margin, robot.max_position - margin, robot.max_velocity])
         self.time = math.nan  # of the last sample
         self.measured = np.zeros(2 * model.n)  # that sample, unwrapped
         self.restarts = 0  # counts the jumps in time or state
@@ -113,7 +111,8 @@ def _unwrap(
 
 @kernel
 def _at_limit(sample: Array, bounds: Array) -> bool:
-    outside = False
-    for i in range(len(sample)):
-        outside = outside or sample[i] < bounds[0, i] or sample[i] > bounds[1, i]
-    return outside
+    n, at_limit = bounds.shape[1], False
+    for j in range(n):
+        clamped = abs(abs(sample[n + j]) / bounds[2, j] - 1.0) < 0.005
+        at_limit = at_limit or clamped or not bounds[0, j] <= sample[j] <= bounds[1, j]
+    return at_limit

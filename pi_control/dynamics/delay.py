@@ -59,7 +59,7 @@ def _accumulate(
         y, largest = now[count, i] - last[count, i], 0.0
         for d in range(count):
             largest = max(largest, abs(now[d, i] - last[d, i]))
-        if math.isfinite(y) and largest > threshold[i]:
+        if abs(y) < math.inf and largest > threshold[i]:
             changed = True
             for k in range(sums.shape[1]):
                 sums[i, k] *= 1.0 - 1.0 / _MEMORY_JUMPS

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from pi_control.dynamics.changes import ChangeDetector
+from pi_control.dynamics.changes import ALARM, ChangeDetector
 from pi_control.dynamics.knowledge import Knowledge, prior_knowledge, reopen
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.observations import Score, observe, score
@@ -16,12 +16,13 @@ from pi_control.gp.posterior import Observation, update
 from pi_control.numerics.compiled import Array
 
 _LOG = logging.getLogger("pi_control")
-_FIRST_REFIT = 12  # windows; the wait doubles from there
+_FIRST_REFIT = 12  # windows; then after each further 40% of data
 _HELD_OUT = 10  # the newest windows, on which a refit must prove itself
 _MAX_FRESH = 2000  # a refit that takes more windows than this is given up
 _MIN_INFORMATION = 0.02  # model variance over noise variance, below which a window is old news
-_MAX_ERROR = 4.0  # standard deviations; a larger error pulls no harder
-_SWITCH_BACK = 30.0  # log odds for the model from before the last change
+_MAX_ERROR = 8.0  # standard deviations; a larger error pulls no harder
+_EARLIER_MODELS = 3
+_SWITCH_BACK = 30.0  # log odds
 
 
 class Learner:
@@ -58,8 +59,8 @@ class Learner:
         self._fresh: list[Scored] = []
         self._backlog: deque[Window] = deque()
         self._candidate: Candidate | None = None
-        self._before_change: Knowledge | None = None
-        self._odds_for_before = 0.0
+        self._earlier: list[Knowledge] = []  # from before the last changes
+        self._odds = [0.0] * _EARLIER_MODELS
         self._next_refit = knowledge.windows_seen + _FIRST_REFIT
         self.detector.restart(settled=False)
 
@@ -70,15 +71,17 @@ class Learner:
         if not self.enabled or self._switch_back(row, result):
             return
         if not held:
-            self._learn(row, result)
+            self._learn(row, result, window.q)
         elif (windows := self.detector.lasting_change()) is not None:
             before, after = self.snapshot(), self.snapshot()
             reopen(after, self._model.prior)
+            earlier = [*self._earlier, before][-_EARLIER_MODELS:]
             self.restore(after)
-            self._before_change, self._backlog = before, deque(windows)
+            self._earlier, self._backlog = earlier, deque(windows)
             self.changes += 1
         for _ in range(min(len(self._backlog), 2)):
-            self._learn(*observe(self._model, self._backlog.popleft())[:2])
+            old = self._backlog.popleft()
+            self._learn(*observe(self._model, old)[:2], window.q)
 
     def refit(self) -> None:
         """Refit now, in this process."""
@@ -93,25 +96,23 @@ class Learner:
         self.error_variance = np.maximum(self._excess_error, result.variance - sensor_variance)
 
     def _switch_back(self, row: Observation, result: Score) -> bool:
-        """Take up the model from before the last change, if it predicts clearly better again.
+        """Take up a model from before a change, if it predicts clearly better again.
 
         So a long push leaves nothing behind, and a payload that is put down is known at once.
         """
-        before = self._before_change
-        if before is None:
-            return False
-        rival = score(before.posterior, row)
-        advantage = rival.log_density - result.log_density if rival.surprise < 3.0 else -np.inf
-        self._odds_for_before = max(self._odds_for_before + advantage, 0.0)
-        if self._odds_for_before < _SWITCH_BACK or result.surprise < 3.0:
-            return False
-        after = self.snapshot()
-        self.restore(before)
-        self._before_change = after
-        self.detector.restart(settled=True)
-        return True
+        for k, earlier in enumerate(self._earlier):
+            rival = score(earlier.posterior, row)
+            advantage = rival.log_density - result.log_density if rival.surprise < ALARM else -np.inf
+            self._odds[k] = max(self._odds[k] + advantage, 0.0)
+            if self._odds[k] > _SWITCH_BACK:
+                others = [*self._earlier[:k], *self._earlier[k + 1 :], self.snapshot()]
+                self.restore(earlier)
+                self._earlier = others
+                self.detector.restart(settled=True)
+                return True
+        return False
 
-    def _learn(self, row: Observation, result: Score) -> None:
+    def _learn(self, row: Observation, result: Score, q: Array) -> None:
         knowledge = self._knowledge
         # Sitting still yields noise alone. Learning it for ever would drag the weights away.
         noise_variance = result.variance - result.model_variance
@@ -123,6 +124,7 @@ class Learner:
         self._fresh.append(Scored(row, log_density, learned))
         if learned:
             update(knowledge.posterior, row)
+            self._model.validity.move_to(q)
             knowledge.weights = self._model.install(knowledge.posterior)
         knowledge.windows_seen += 1
         if self._candidate is None:
@@ -138,7 +140,7 @@ class Learner:
 
     def _begin_refit(self, executor: Executor | None) -> None:
         model, knowledge, seen = self._model, self._knowledge, self._knowledge.windows_seen
-        self._next_refit = seen + min(max(seen, _FIRST_REFIT), self._refit_period)
+        self._next_refit = seen + min(max(int(0.4 * seen), _FIRST_REFIT), self._refit_period)
         if knowledge.memory.count:
             job = knowledge.guess, knowledge.memory.snapshot(), model.prior.relevance
             self._candidate = Candidate(executor, *job, model.max_points)

@@ -56,11 +56,10 @@ class LearnedModel:
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
         self.prior = saved_prior or build_prior(prior, robot, self.body)
         self.max_points = max_points
-        self._validity = Validity(self.prior)
+        self.validity = Validity(self.prior, self.body)
         posterior = prior_posterior(self.prior.guess, max_points)
         self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
         self._belief = empty_belief(n, 2 * n + m, len(posterior.weights))
-        self._stiff = np.ones(n)
         self._unlimited = EffortLimits(np.full(m, np.inf), np.full(m, np.inf))
         self._start = Start(np.zeros(2 * n + m), np.zeros((2 * n + m,) * 2), np.zeros(n))
         self._one_knot, self._one_knot_out = empty_rollout(1, n, m), empty_rollout(1, n, m)
@@ -73,7 +72,7 @@ class LearnedModel:
     def install(self, posterior: Posterior, weights: Array | None = None) -> Array:
         """Use `posterior` from now on, and after each update of it. Returns the weights in use."""
         if weights is None:
-            weights = self._validity.nearest_valid(posterior, self.step.weights.copy())
+            weights = self.validity.nearest_valid(posterior, self.step.weights.copy())
         if posterior is not self.step.gp:
             self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
         self.step.weights[:] = weights
@@ -94,11 +93,10 @@ class LearnedModel:
         shift: int = 0,
         step_size: float = 0.0,
         propagate: bool = False,
-        stiffness: Array | None = None,
+        planning: bool = False,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
-        stiffness = self._stiff if stiffness is None else stiffness
-        options = shift, step_size, dt, propagate, stiffness
+        options = shift, step_size, dt, propagate, planning
         arguments = self.step, self._belief, start, limits, *source, *options, *target
         knots = roll_out(*arguments)
         self._answer(knots, with_regressor=propagate)
@@ -154,6 +152,11 @@ class LearnedModel:
         inertia = np.ones(n)
         inertia[actuated] = 1.0 / np.maximum(np.diag(gain), 0.3 * typical)
         return np.diag(inertia)
+
+    def apparent_inertia(self, q: Array) -> Array:
+        """(m, m) from the motors' accelerations to their efforts, with the other joints free."""
+        actuated = self.robot.actuated
+        return np.linalg.inv(np.linalg.inv(self.mass_matrix(q))[actuated][:, actuated])
 
     def holding_effort(self, q: Array) -> Array:
         """(m,) what keeps the actuated joints at rest at q, friction aside."""

@@ -9,6 +9,7 @@ from pi_control.dynamics.windows import Window
 from pi_control.gp.posterior import Observation, Posterior, predict
 from pi_control.numerics.compiled import Array
 
+_PASSIVE_SHIFT = 3.0  # standard deviations of the noise
 _MAX_ERROR = 5.0  # standard deviations: an outlier counts against a model no more than this
 
 
@@ -40,8 +41,7 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     """The observation, its score, and the variance (n,) that the sensors alone give it.
 
     Noise in a regressor shrinks the learned masses toward zero. So the regressor is taken at the
-    acceleration that the rig would have had without noise, as the model judges it (a
-    Gauss-Helmert step).
+    most probable true acceleration, given the model (a Gauss-Helmert step).
     """
     posterior, basis = model.posterior, model.prior.basis
     n, rigid = model.n, len(basis.rigid_columns)
@@ -55,13 +55,16 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     result = score(posterior, row)
     if basis.knows_drift:
         total = sensor_covariance + np.diag(result.variance - sensor_variance)
-        model_error = result.model_variance * np.linalg.solve(total, result.error)
-        correction = np.linalg.solve(mass, result.error - model_error)
+        correction = (mass * window.acceleration_variance).T @ np.linalg.solve(total, result.error)
+        remaining = result.error - mass @ correction
         change = model.body.inertial_regressor(window.q, correction)
         for j in model.passive:
-            # Zero mass solves a passive joint's equation, and any error in it pulls that way.
-            own = np.eye(n)[j] * model_error[j] / mass[j, j]
-            change[j] += model.body.inertial_regressor(window.q, own)[j]
+            # Zero mass solves a passive joint's equation, and noise pulls that way. Moving a
+            # little of the error into the acceleration makes it pull toward the present mass.
+            bound = _PASSIVE_SHIFT * np.sqrt(result.variance[j] - result.model_variance[j])
+            shift = np.clip(remaining[j], -bound, bound)
+            change[j] += model.body.inertial_regressor(window.q, np.eye(n)[j] * shift / mass[j, j])[j]
+            noise[j] += shift**2
         change = change[:, basis.rigid_columns]
         features = window.features.copy()
         features[:, :rigid] += change

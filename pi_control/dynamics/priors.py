@@ -24,14 +24,14 @@ from pi_control.robot.robot import Robot
 
 _POSES = 12
 _MAX_MONOMIALS_PER_JOINT = 72
-_SIGNAL_SHARE = {"urdf": 0.02, "inertia": 0.05, "none": 0.1}  # of the torque scale
+_SIGNAL_SHARE = {"urdf": 0.02, "inertia": 0.07, "none": 0.15}  # of the torque scale
 
 
 @dataclass(frozen=True)
 class Prior:
     basis: Basis
     guess: Hyperparameters
-    relevance: Array  # (P,) 1 where a refit may rescale the weight's prior
+    relevance: Array  # (P,) how freely a refit may rescale each weight's prior
     torque_scale: Array  # (n,) in the units of the model's equation
     acceleration_scale: Array  # (n,) what full effort gives
     parameters: Array  # (11 n,) the URDF's inertial parameters
@@ -60,8 +60,7 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
         covariance = reduction @ spread @ spread.T @ reduction.T
         rigid_root = np.linalg.cholesky(covariance + 1e-10 * np.diag(np.diag(covariance)))
         lift = spread @ np.linalg.pinv(reduction @ spread)
-        slopes = [[body.inertial_regressor(q, unit) for unit in np.eye(n)] for q in poses]
-        mass_slopes = np.array(slopes)[..., columns]
+        mass_slopes = np.array([body.mass_regressor(q)[..., columns] for q in poses])
 
     friction_share = np.full(n, 0.01)
     friction_share[robot.actuated] = 0.1
@@ -103,7 +102,7 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
             weight_mean=mean,
             weight_root=scipy.linalg.block_diag(rigid_root, np.diag(std)),
         ),
-        relevance=(np.arange(len(mean)) >= rigid + 2 * n).astype(float),
+        relevance=np.concatenate([np.full(rigid, 0.5), np.zeros(2 * n), np.ones(n * len(drift))]),
         torque_scale=torque,
         acceleration_scale=acceleration,
         parameters=parameters,
@@ -134,10 +133,10 @@ def _inputs(robot: Robot, speed: Array, with_effort: bool) -> tuple[Array, Array
     scales = {}
     for j in range(n):
         if robot.wraps[j]:
-            scales[1 + size + j] = scales[1 + size + n + j] = 1.5
+            scales[1 + size + j] = scales[1 + size + n + j] = 1.1
         else:
             scales[1 + j] = 0.5 * (robot.max_position[j] - robot.min_position[j])
-        scales[1 + n + j] = min(1.5 * speed[j], robot.max_velocity[j])
+        scales[1 + n + j] = min(1.3 * speed[j], robot.max_velocity[j])
     if with_effort:
         scales.update({1 + 2 * n + i: 2 * limit for i, limit in enumerate(robot.max_effort)})
     return np.array(list(scales)), np.array(list(scales.values()))
@@ -160,8 +159,8 @@ def _drift_monomials(robot: Robot, with_effort: bool) -> list[tuple[tuple[int, .
     groups: list[tuple[list[tuple[int, ...]], int, float]] = [
         ([()], 0, 0.3),
         ([()], 1, 0.5),
-        (list(efforts), 0, 1.0),
-        (list(efforts), 1, 1.0),
+        (list(efforts), 0, 0.7),
+        (list(efforts), 1, 0.7),
         ([()], 2, 0.3),
         (list(speeds), 0, 0.1),
         (list(speeds), 1, 0.2),

@@ -79,13 +79,16 @@ def roll_out(
     step_size: float,
     dt: float,
     propagate: bool,
-    stiffness: Array,
+    planning: bool,
     path: Path,
     uncertainty: Spread,
 ) -> Iterator[int]:
     """Fill `path` by following `reference` from its knot `shift`; past its end, its last knot.
 
     With `propagate`, moment matching fills `uncertainty`; without, it is taken as it stands.
+    With `planning`, and a reference that has Jacobians, the motors' joints get the accelerations
+    that those predict, and the model supplies the efforts. To first order that is the same policy;
+    but it cancels friction and changes of inertia, so that long steps succeed on an arm.
     Yields once a knot, for the caller to have Pinocchio answer.
     """
     n, s, point = len(step.acceleration), len(step.point), step.point
@@ -95,6 +98,8 @@ def roll_out(
     belief.sensitivity[:] = 0.0
     offset_decay = math.exp(-dt / OFFSET_LIFETIME_S)
     knots, last = len(path.accelerations), len(reference.accelerations) - 1
+    steered = planning and step.basis.knows_inertia
+    steered = steered and reference.jacobians[0, step.basis.actuated[0], 2 * n] != 0.0
     for k in range(knots):
         r, state = min(k + shift, last), path.states[k]
         copy_vector(state, point)
@@ -103,19 +108,26 @@ def roll_out(
             for j in range(s):
                 effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
             low, high = effort_bounds(limits, i, state[2 * n + i])
-            point[2 * n + i] = clip(effort, low, high)
+            point[2 * n + i], step.steering[1, i], step.steering[2, i] = clip(effort, low, high), low, high
         for j in range(n):
             # The reference's acceleration, plus our departure from it at the last knot.
             step.acceleration[j] = reference.accelerations[r, j]
             if k > 0:
                 before = reference.accelerations[min(k - 1 + shift, last), j]
                 step.acceleration[j] += path.accelerations[k - 1, j] - before
+        for i in range(s - 2 * n if steered else 0):
+            j = step.basis.actuated[i]
+            wanted = reference.accelerations[r, j]
+            for c in range(s):
+                before = reference.states[r if c < 2 * n else r + 1, c]
+                wanted += reference.jacobians[r, j, c] * (point[c] - before)
+            step.steering[0, i] = step.acceleration[j] = wanted
         begin(step, dt)
         yield k
         if propagate:
             apply_feedback(belief, policy.gains[r])
             total_covariance(belief, uncertainty.covariances[k])
-        solve(step, uncertainty.covariances[k], dt, stiffness)
+        solve(step, uncertainty.covariances[k], dt, planning, steered)
         if propagate:
             spread(step, uncertainty.covariances[k])
             advance(belief, step.jacobian, step.persistent, step.white, dt)

@@ -1,7 +1,8 @@
 """Measuring the sensors' noise while the robot moves.
 
 Take the model's change of velocity from the measured one and difference the rest once more:
-smooth model error cancels, and white noise remains, with a known gain.
+smooth model error cancels, and white noise remains, with a known gain. A very wrong model still
+inflates that, so it is capped by how far position and velocity disagree, which needs no model.
 """
 
 import math
@@ -10,44 +11,51 @@ import numpy as np
 
 from pi_control.numerics.compiled import Array, kernel
 
-_FIRST_GUESS = 1e-3, 1e-2  # position, velocity
+_FIRST_GUESS = 1e-3, 1e-2, 1e-3  # position, velocity, their disagreement
 _FLOOR = 1e-6
 _MEMORY_SAMPLES = 100.0
 
 
 class SensorNoise:
     def __init__(self, joints: int) -> None:
-        self.std = np.repeat(_FIRST_GUESS, joints)  # (2n,) q, then v
-        self._counts = np.ones(2 * joints)
-        self._history = np.full((3, 2 * joints), np.nan)  # last sample, miss, and mean motion
+        self._levels = np.repeat(_FIRST_GUESS, joints).reshape(3, joints)
+        self.std = self._levels[:2].flatten()  # (2n,) q, then v
+        self._counts = np.ones((3, joints))
+        self._last = np.full((7, joints), np.nan)  # three misses; q, v, mean speed, change
 
     def restart(self, measured: Array) -> None:
-        self._history[:] = np.nan
-        self._history[0] = measured
+        self._last[:] = np.nan
+        self._last[3:5] = measured.reshape(2, -1)
 
     def update(self, measured: Array, expected_change: Array, dt: float) -> None:
         """`expected_change` (n,) is the model's change of velocity since the last sample."""
-        _update(self.std, self._counts, self._history, measured, expected_change, dt)
+        _update(self._levels, self._counts, self._last, measured, expected_change, dt, self.std)
 
 
 @kernel
 def _update(
-    std: Array, counts: Array, history: Array, measured: Array, change: Array, dt: float
+    levels: Array, counts: Array, last: Array, measured: Array, change: Array, dt: float, std: Array
 ) -> None:
     n = len(change)
-    for i in range(2 * n):
-        moved = measured[i] - history[0, i]
-        if i < n:
-            miss = moved / dt - history[2, i] - 0.5 * (change[i] + history[2, n + i])
-            history[2, i], history[2, n + i] = moved / dt, change[i]
-            noise = abs(miss - history[1, i]) * dt / math.sqrt(20.0)
-        else:
-            miss = moved - change[i - n]
-            noise = abs(miss - history[1, i]) / math.sqrt(6.0)
-        history[0, i], history[1, i] = measured[i], miss
-        # An encoder at rest repeats itself, which says nothing about its steps.
-        if moved != 0.0 and math.isfinite(noise):
-            counts[i] = min(counts[i] + 1.0, _MEMORY_SAMPLES)
-            if counts[i] > 10.0:
-                noise = min(noise, 4.0 * std[i])
-            std[i] = max(std[i] + (math.sqrt(math.pi / 2) * noise - std[i]) / counts[i], _FLOOR)
+    for j in range(n):
+        q, v = measured[j], measured[n + j]
+        speed = (q - last[3, j]) / dt
+        misses = (
+            (speed - last[5, j] - 0.5 * (change[j] + last[6, j])),
+            (v - last[4, j] - change[j]),
+            (speed - 0.5 * (v + last[4, j])),
+        )
+        gains = dt / math.sqrt(20.0), 1.0 / math.sqrt(6.0), dt / math.sqrt(6.0)
+        for k in range(3):
+            noise = gains[k] * abs(misses[k] - last[k, j])
+            # An encoder at rest repeats itself, which says nothing about its steps.
+            if noise < math.inf and (v != last[4, j] if k == 1 else speed != 0.0):
+                counts[k, j] = min(counts[k, j] + 1.0, _MEMORY_SAMPLES)
+                if counts[k, j] > 10.0:
+                    noise = min(noise, 4.0 * levels[k, j] + _FLOOR)
+                levels[k, j] += (math.sqrt(math.pi / 2) * noise - levels[k, j]) / counts[k, j]
+            last[k, j] = misses[k]
+        last[3, j], last[4, j], last[5, j], last[6, j] = q, v, speed, change[j]
+        cap = math.inf if math.isnan(v) else 1.2 * levels[2, j]
+        std[j] = max(min(levels[0, j], cap), _FLOOR)
+        std[n + j] = max(min(levels[1, j], cap * math.sqrt(12.0) / dt), _FLOOR)

@@ -45,6 +45,7 @@ class Transition(NamedTuple):
     point: Array  # (s,) w = (q, v, u)
     offset: Array  # (n,) a disturbing torque
     acceleration: Array  # (n,) the guess, then the result
+    steering: Array  # (3, m) the motors' wanted accelerations; the least and most efforts
 
     jacobian: Array  # (n, s) ∂a/∂w
     compliance: Array  # (n, n) -∂a/∂offset
@@ -60,15 +61,17 @@ class Transition(NamedTuple):
     by_joint: Array  # (3, n) imbalance, friction, slip
     square: Array  # (2, n, n)
     by_weight: Array  # (2, n, P)
+    by_motor: Array  # (m, m)
 
 
 def empty_transition(basis: Basis, gp: Posterior, body: Exchange) -> Transition:
     (n, points), p, d = gp.alpha.shape, len(gp.weights), len(basis.inputs)
-    s = 2 * n + len(basis.actuated)
-    leading = p, (n, points), s, n, n, (n, s), (n, n), (n, p), (n, n)
+    m = len(basis.actuated)
+    s = 2 * n + m
+    leading = p, (n, points), s, n, n, (3, m), (n, s), (n, n), (n, p), (n, n)
     scratch = s, (2, len(basis.variables)), (2, d), (d, d), (n, s), (3, n), (2, n, n), (2, n, p)
     return Transition._make(
-        [basis, gp, body, *zeros(*leading), empty_moments(gp), *zeros(*scratch)]
+        [basis, gp, body, *zeros(*leading), empty_moments(gp), *zeros(*scratch, (m, m))]
     )
 
 
@@ -98,10 +101,10 @@ def _imbalance(step: Transition, covariance: Array) -> None:
         torque[i] += step.offset[i]
         for j in range(n):
             column = body.order[j]
-            mass[i, j] = body.mass[column, row] if basis.knows_inertia else 1.0 * (i == j)
+            mass[i, j] = body.mass[row, column] if basis.knows_inertia else 1.0 * (i == j)
             if basis.knows_inertia:
-                jacobian[i, j] = body.torque_by_q[column, row]
-                jacobian[i, n + j] = body.torque_by_v[column, row]
+                jacobian[i, j] = body.torque_by_q[row, column]
+                jacobian[i, n + j] = body.torque_by_v[row, column]
     if basis.knows_inertia:
         for i in range(len(basis.actuated)):
             torque[basis.actuated[i]] -= step.point[2 * n + i]
@@ -141,10 +144,31 @@ def _apply_friction(
 
 
 @kernel
-def solve(step: Transition, covariance: Array, dt: float, stiffness: Array) -> None:
+def _steer(step: Transition, coulomb: Array, dt: float) -> None:
+    """Change the efforts so that the motors' joints get the accelerations that are wanted."""
+    n, a, actuated, compliance = len(coulomb), step.acceleration, step.basis.actuated, step.compliance
+    m, miss, friction = len(actuated), step.by_joint[0], step.by_joint[1]
+    wanted, low, high, inertia = step.steering[0], step.steering[1], step.steering[2], step.by_motor
+    for i in range(m):
+        speed = step.point[n + actuated[i]] + dt * wanted[i]
+        friction[i] = coulomb[actuated[i]] * clip(speed / FRICTION_SPEED, -1.0, 1.0)
+        miss[i] = wanted[i] - a[actuated[i]]
+        for k in range(m):
+            inertia[i, k] = compliance[actuated[i], actuated[k]]
+    invert(inertia)
+    for i in range(m):
+        effort = clip(step.point[2 * n + i] + friction[i] + dot(inertia[i], miss, m), low[i], high[i])
+        for j in range(n):
+            a[j] += compliance[j, actuated[i]] * (effort - step.point[2 * n + i])
+        step.point[2 * n + i] = effort
+
+
+@kernel
+def solve(step: Transition, covariance: Array, dt: float, planning: bool, steered: bool) -> None:
     """The mean acceleration and its Jacobian, where the point has `covariance` (s, s).
 
-    `stiffness` (n,) is the share of a sticking joint's stiffness that enters the Jacobian.
+    For `planning`, the Jacobian takes a motor's joint as free even where it sticks: linearised as
+    stuck, it would get gains that are far too large the moment it slips.
     """
     _imbalance(step, covariance)
     n, a, rigid = len(step.acceleration), step.acceleration, len(step.basis.rigid_columns)
@@ -160,11 +184,16 @@ def solve(step: Transition, covariance: Array, dt: float, stiffness: Array) -> N
         a[i] -= dot(compliance[i], torque, n)
 
     coulomb = step.weights[rigid : rigid + n]
+    if steered:
+        _steer(step, coulomb, dt)
     _apply_friction(coulomb, step.point[n : 2 * n], dt, compliance, a, friction, slip)
     for j in range(n):
-        if abs(slip[j]) < 1.0 and stiffness[j] > 0.0:
+        sticks = abs(slip[j]) < 1.0
+        for motor in step.basis.actuated:
+            sticks = sticks and not (planning and motor == j)
+        if sticks:
             # A sticking joint is a stiff damper: a rank-one change of the inverse.
-            damping = stiffness[j] * coulomb[j] / FRICTION_SPEED
+            damping = coulomb[j] / FRICTION_SPEED
             jacobian[j, n + j] += damping
             factor = dt * damping / (1.0 + dt * damping * compliance[j, j])
             copy_vector(compliance[j], torque)

@@ -11,7 +11,7 @@ from pi_control.numerics.compiled import Array
 
 _ITERATIONS = 15
 # The first guess is the centre of a log-normal prior, with these widths.
-_LENGTH_SPREAD, _SIGNAL_SPREAD, _NOISE_SPREAD, _WEIGHT_SPREAD = 0.5, 1.0, 1.5, 1.5
+_LENGTH_SPREAD, _SIGNAL_SPREAD, _NOISE_SPREAD, _WEIGHT_SPREAD = 0.5, 1.0, 1.5, 2.0
 
 
 class _Process(gpytorch.Module):
@@ -63,7 +63,7 @@ def fit_hyperparameters(
 ) -> Hyperparameters:
     """The most probable hyper-parameters for stacked `rows`.
 
-    `relevance` (P,) marks the columns of the weights' root whose size is fitted too.
+    `relevance` (P,) says how freely the size of each column of the weights' root is fitted.
     Raises ArithmeticError if the fit breaks down.
     """
     process = _Process(guess, rows, relevance)

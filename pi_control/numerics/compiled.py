@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Everything that vectorises a sum, and nothing that assumes away NaN or infinity.
+# Everything that vectorises a sum, and nothing that assumes away NaN or infinity. Still, it
+# folds the x - x inside math.isfinite to zero: kernels write abs(x) < math.inf instead.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 

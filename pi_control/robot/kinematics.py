@@ -21,13 +21,13 @@ class Frame:
     """One link of a robot, seen from the URDF's root."""
 
     def __init__(self, robot: Robot, link: str = "") -> None:
-        """The default is the last link beyond the last of the robot's joints."""
+        """The default is the last link beyond the longest chain of the robot's joints."""
         self._robot, self._model, self._data = robot, robot.model, robot.model.createData()
         self._inverse_order = np.argsort(robot.order)
         frames = enumerate(robot.model.frames)
         links = {frame.name: index for index, frame in frames if frame.type == pin.FrameType.BODY}
         if not link:
-            last = robot.order[-1] + 1
+            last = max(robot.order + 1, key=lambda joint: (len(robot.model.supports[int(joint)]), joint))
             link = [k for k, i in links.items() if robot.model.frames[i].parentJoint == last][-1]
         if link not in links:
             raise InputError(f"'{link}' is no link of the URDF. {suggest(link, links)}")

@@ -16,7 +16,7 @@ _MIN_MASS_KG = 1e-6
 class Exchange(NamedTuple):
     """Pinocchio's own memory, in its joint order: kernels fill q, v and a, and read the rest.
 
-    Pinocchio stores by columns, so each matrix is transposed: its last index is the torque's.
+    The regressor is transposed, so that all are stored by rows.
     """
 
     order: Array  # (n,) each joint's index here
@@ -46,10 +46,10 @@ class RigidBody:
         self._block = np.ix_(robot.order, robot.order)
         q, v, a = np.zeros((3, model.nv))
         by_q, by_v, mass, regressor = (
-            matrix.reshape(model.nv, -1).T
+            matrix.reshape(model.nv, -1)
             for matrix in (data.dtau_dq, data.dtau_dv, data.M, data.jointTorqueRegressor)
         )
-        self.exchange = Exchange(robot.order, q, v, a, data.tau, by_q, by_v, mass, regressor)
+        self.exchange = Exchange(robot.order, q, v, a, data.tau, by_q, by_v, mass.T, regressor.T)
         self.update_derivatives = functools.partial(
             pin.computeRNEADerivatives, model, data, q, v, a
         )
@@ -99,6 +99,15 @@ class RigidBody:
         links = pin.computeJointTorqueRegressor(self._model, self._data, q[back], v[back], a[back])
         return np.hstack([links.reshape(len(q), -1), np.diag(a[back])])[self._order]
 
+    def mass_regressor(self, q: Array) -> Array:
+        """(n, n, 11 n): the mass matrix is this times the parameters."""
+        n, model, data, rest = len(q), self._model, self._data, np.zeros(len(q))
+        q = q[self._inverse_order]
+        columns = [pin.computeJointTorqueRegressor(model, data, q, rest, a).copy() for a in np.eye(n + 1, n)]
+        links = np.reshape(columns, (n + 1, n, -1))
+        rotors = np.eye(n)[:, :, None] * np.eye(n)
+        return np.concatenate([links[:n] - links[n], rotors], axis=2)[self._block]
+
     def inertial_regressor(self, q: Array, a: Array) -> Array:
         """(n, 11 n): M(q) a is this times the parameters."""
         rest = np.zeros(len(q))
@@ -108,7 +117,9 @@ class RigidBody:
 def supports_itself(robot: Robot, gravity_compensated: bool) -> bool:
     """Whether zero effort leaves the actuated joints where they are."""
     body, rest = RigidBody(robot), np.zeros(len(robot.joints))
+    # A little mass off every axis, since a URDF may omit what is really there.
+    parameters = body.parameters()
+    parameters[: -len(rest)] += np.tile([0.1, 0.01, 0.02, 0.03, 0.1, 0, 0.1, 0, 0, 0.1], len(rest))
+    body.set_parameters(parameters)
     weight = np.array([body.torque(q, rest, rest) for q in robot.sample_positions(12)])
-    return gravity_compensated or bool(
-        (np.abs(weight[:, robot.actuated]) < 1e-4 * robot.max_effort).all()
-    )
+    return gravity_compensated or bool((np.abs(weight[:, robot.actuated]) < 1e-3).all())

@@ -59,6 +59,7 @@ def build_robot(
     joints: Sequence[str],
     actuated_joints: Sequence[str] = (),
     overrides: Overrides | None = None,
+    needs_inertia: bool = True,
 ) -> Robot:
     """Check `joints` of a URDF and lock all its others. `overrides` is by joint, then by key."""
     described = moving_joints(urdf)
@@ -71,7 +72,7 @@ def build_robot(
     for name in usable:
         problems += _limit_problems(name, described[name], limits[name], name in actuated_joints)
     model = _reduced_model(urdf, described, usable, overrides)
-    problems += _inertia_problems(model)
+    problems += _inertia_problems(model) if needs_inertia else []
     raise_problems(f"Robot '{urdf.get('name', '')}'", problems)
 
     def column(key: str, names: Sequence[str]) -> Array:

@@ -42,10 +42,10 @@ class Drive:
         controller.reset(effort)
         controller.sense(sample.t, sample.q, sample.v)
         self._rest = np.zeros(len(sample.q))
-        holding = self._holding_effort()
+        holding, mass = self._local_model()
         effort = holding if effort is None else effort
         motion = np.append(sample.q, self._rest)
-        self._beat = Heartbeat(time.time(), Mode.COMMANDING, motion, effort, holding)
+        self._beat = Heartbeat(time.time(), Mode.COMMANDING, motion, effort, holding, mass)
         link.beat(self._beat)
 
     @property
@@ -77,7 +77,8 @@ class Drive:
         self._command(controller.step(t, q, v, clock=clock, in_budget=self._in_budget))
         if controller.fault:
             raise FaultError(controller.fault)
-        self._beat = self._beat._replace(holding_effort=self._holding_effort())
+        holding, mass = self._local_model()
+        self._beat = self._beat._replace(holding_effort=holding, mass_matrix=mass)
 
     def feed_back(self) -> None:
         """Between plans: correct the command for a fresh sample, if one is due."""
@@ -179,9 +180,11 @@ class Drive:
         mean = added if before is None else 0.5 * (before + added)
         return controller.tracker.in_force(self._sample.t, sample.t) + mean
 
-    def _holding_effort(self) -> Array:
-        model = self._controller.model
-        return np.zeros(model.m) if model.supports_itself else model.holding_effort(self._sample.q)
+    def _local_model(self) -> tuple[Array, Array]:
+        """What the watchdog must know of the learned model: holding effort and mass matrix."""
+        model, q = self._controller.model, self._sample.q
+        holding = np.zeros(model.m) if model.supports_itself else model.holding_effort(q)
+        return holding, model.mass_matrix(q)
 
     def _command(self, effort: Array) -> None:
         if not self._in_command():
@@ -195,5 +198,5 @@ class Drive:
 
     def _sent(self, effort: Array, state: Array, holding_effort: Array) -> None:
         self._sent_at = time.monotonic()
-        self._beat = Heartbeat(self._beat.epoch, self._beat.mode, state, effort, holding_effort)
+        self._beat = self._beat._replace(state=state, effort=effort, holding_effort=holding_effort)
         self._link.beat(self._beat)

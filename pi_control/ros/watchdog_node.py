@@ -88,8 +88,8 @@ class WatchdogNode(Node):
 
     def _take_over(self, beat: Heartbeat, silent_s: float) -> None:
         q, v = np.split(beat.state, 2)
-        bias = beat.holding_effort - self._model.holding_effort(q) if self._holds else None
-        stop = Stop(self._robot, [self._model], self._holds, self._settings.rate, beat.effort, bias)
+        self._model.calibrate(q, beat.mass_matrix, beat.holding_effort)
+        stop = Stop(self._robot, [self._model], self._holds, self._settings.rate, beat.effort)
         stop.sense(math.nan, q, v)
         stop.coast(beat.effort, silent_s)
         if (sample := self._state.assembler.last) and not self._state.stale_joints():

@@ -123,7 +123,7 @@ def path_cost(cost: Cost, expected: ExpectedCost, path: Path) -> float:
                 miss = path.accelerations[k, j] - cost.reference[k, size + j]
                 running += cost.acceleration[j] * miss**2
         total += cost.dt * running
-    return total if math.isfinite(total) else math.inf
+    return total if abs(total) < math.inf else math.inf
 
 
 @kernel

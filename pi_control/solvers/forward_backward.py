@@ -19,13 +19,11 @@ from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cos
 from pi_control.solvers.sweep import empty_sweep, sweep
 
 _MIN_DAMPING = 1e-5  # of the largest state weight; more stalls a joint that sticks
-# A sticking joint hardly answers its motor. Linearised so, it gets corrections and gains that are
-# far too large the moment it slips.
-_MOTOR_STIFFNESS = 0.02
 _CONVERGED = 1e-3  # share of the cost that a sweep must promise, to be worth a rollout
 _TRIES_PER_SWEEP = 2
 _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
 _CHALLENGER_STEPS = 8
+_DERAILED = 3.0  # growth of the cost in one step, at which a fresh plan is tried too
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,17 @@ class Plan:
         self.step_size = 1.0  # what the line search tries first
         self.age = 0  # steps since its start
 
+    @property
+    def avoidable_cost(self) -> float:
+        """Less the part that the uncertainty alone causes."""
+        return self.cost - float(self.expected.constants.sum())
+
 
 class ForwardBackward:
     def __init__(self, model: LearnedModel, rng: np.random.Generator) -> None:
         self._model, self._rng = model, rng
         self._sweep = empty_sweep(model.n, model.m)
         self._scratch = np.zeros((3, model.m, model.n))
-        self._stiffness = np.ones(model.n)
-        self._stiffness[model.robot.actuated] = _MOTOR_STIFFNESS
         self._plan: Plan | None = None
         self._challenger: Plan | None = None
         self.restarts_won = 0
@@ -79,12 +80,17 @@ class ForwardBackward:
 
         Once `in_budget` says no, the shifted plan and its gains go on as they are.
         """
-        plan = self._plan
+        plan, derailed = self._plan, True
         if plan is not None:
-            plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
-        if plan is None or not math.isfinite(plan.cost):
-            plan = self._follow(self._first_guess(problem, random=False), problem, 0)
+            last_cost, plan = plan.avoidable_cost, self._follow(plan, problem, shift)
+            # Gains made for the last model can be unstable on this one.
+            derailed = not plan.avoidable_cost < _DERAILED * last_cost + _ARRIVED * problem.cost.dt
             plan = self._improve(plan, problem, in_budget)
+            derailed = derailed or not math.isfinite(plan.cost)
+        if derailed:
+            fresh = self._follow(self._first_guess(problem, random=False), problem, 0)
+            fresh = self._improve(fresh, problem, in_budget)
+            plan = plan if plan and plan.cost < fresh.cost else fresh
         challenger, self._challenger = self._challenger, None
         stuck = problem.restarts and not self._arrives(plan, problem.cost)
         if (stuck or problem.warm_start) and in_budget():
@@ -113,8 +119,9 @@ class ForwardBackward:
             efforts += problem.limits.size * levels[np.arange(knots) // block]
         elif model.m == model.n:
             # Open loop, the slightest error lets an arm fall: damp it until a sweep has gains.
-            mass = model.mass_matrix(problem.start.state[: model.n])[model.robot.actuated]
-            plan.policy.gains[:, :, model.n : 2 * model.n] = -0.3 / problem.cost.dt * mass
+            mass, actuated = model.mass_matrix(problem.start.state[: model.n]), model.robot.actuated
+            plan.policy.gains[:, :, model.n : 2 * model.n] = -0.3 / problem.cost.dt * mass[actuated]
+            plan.path.jacobians[:, :, 2 * model.n :] = np.linalg.inv(mass)[:, actuated]
             plan.path.states[:, model.n : 2 * model.n] = 0.0
         return plan
 
@@ -139,7 +146,7 @@ class ForwardBackward:
             cost.dt,
             shift=shift,
             propagate=problem.propagate,
-            stiffness=self._stiffness,
+            planning=True,
         )
         plan.path, plan.trial = plan.trial, plan.path
         plan.policy.gains[:] = old.policy.gains.take(
@@ -201,7 +208,7 @@ class ForwardBackward:
                 (plan.trial, plan.spread),
                 problem.cost.dt,
                 step_size=plan.step_size,
-                stiffness=self._stiffness,
+                planning=True,
             )
             cost = path_cost(problem.cost, plan.expected, plan.trial)
             if cost < plan.cost:

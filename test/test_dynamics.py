@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from rigs import arm, observe_wiggles, plant_for, simulated
+from scipy.integrate import solve_ivp
+
+from pi_control import Controller
+from pi_control.dynamics.basis import evaluate_atoms, input_moments
+from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.gp.posterior import Observation, update
+
+
+def with_random_data(controller, rng):
+    """Give every part of the model something to say."""
+    model, gp = controller.model, controller.model.posterior
+    scale = model.prior.torque_scale
+    for _ in range(12):
+        inputs = rng.normal(0, 0.7, len(gp.length_scales)) * gp.length_scales
+        features = np.zeros((model.n, len(gp.weights)))
+        update(gp, Observation(inputs, features, rng.normal(0, 0.03 * scale), np.zeros(model.n)))
+    gp.weights[:] += 0.2 * gp.weight_root @ rng.normal(size=len(gp.weights))
+    model.install(gp)
+    return model
+
+
+def test_the_prior_follows_the_textbook_cart_pole():
+    def slope(_, state, force=3.0, cart=0.5, rod=0.5, half=0.25):
+        _, angle, speed, spin = state
+        coupling = rod * half * np.cos(angle)
+        mass = [[cart + rod, coupling], [coupling, 4 / 3 * rod * half**2]]
+        load = [force + rod * half * spin**2 * np.sin(angle), -rod * 9.81 * half * np.sin(angle)]
+        return [speed, spin, *np.linalg.solve(mass, load)]
+
+    start = [0.1, 2.0, -0.5, 3.0]
+    exact = solve_ivp(slope, (0, 0.4), start, rtol=1e-10).y[:, -1]
+    errors = []
+    for rate in (50, 100):
+        efforts = np.full((round(0.4 * rate), 1), 3.0)
+        prediction = Controller.from_config("cartpole", rate=rate).predict(
+            start[:2], start[2:], efforts
+        )
+        errors.append(np.abs(prediction.mean[-1] - exact).max())
+    assert errors[0] < 0.03
+    assert errors[1] < errors[0] / 3.5  # second order
+
+
+@pytest.mark.parametrize("prior", ["urdf", "inertia", "none"])
+@pytest.mark.parametrize("rig", ["double_cartpole", "arm"])
+@pytest.mark.parametrize("sticking", [False, True])
+def test_jacobians_match_finite_differences(prior, rig, sticking):
+    rng = np.random.default_rng(0)
+    controller = arm(prior=prior) if rig == "arm" else Controller.from_config(rig, prior=prior)
+    model = with_random_data(controller, rng)
+    n, m, rigid = model.n, model.m, len(model.prior.basis.rigid_columns)
+    weights = model.step.weights.copy()
+    weights[rigid] = (3.0 if sticking else 0.05) * model.prior.torque_scale[0]
+    model.install(model.posterior, weights)
+    point = np.concatenate(
+        [rng.uniform(-0.2, 0.2, n), rng.uniform(1, 2, n), rng.normal(size=m), np.zeros(n)]
+    )
+    point[n] = 0.001 if sticking else point[n]
+
+    def step(x):
+        return model.local(x[: 2 * n], x[2 * n : -n], x[-n:], 0.02)
+
+    nudges = 1e-6 * np.eye(len(point))
+    numeric = (
+        np.array(
+            [step(point + d).acceleration.copy() - step(point - d).acceleration for d in nudges]
+        ).T
+        / 2e-6
+    )
+    result = step(point)
+    assert (abs(result.by_joint[2, 0]) < 1) == sticking
+    analytic = np.hstack([result.jacobian, -result.compliance])
+    np.testing.assert_allclose(analytic, numeric, atol=2e-3, rtol=2e-3)
+
+
+def test_sensitivity_to_the_weights_matches_finite_differences():
+    rng = np.random.default_rng(1)
+    model = with_random_data(arm(), rng)
+    gp, weights = model.posterior, model.step.weights.copy()
+    gp.coupling[:, :12] = rng.normal(0, 0.1, gp.coupling[:, :12].shape)
+    arguments = (
+        rng.uniform(0.1, 0.2, 8) * [1, 1, 1, 1, 9, 9, 9, 9],
+        rng.normal(size=4),
+        np.zeros(4),
+        0.02,
+    )
+
+    def acceleration(change):
+        model.install(gp, weights + change)
+        return model.local(*arguments).acceleration.copy()
+
+    numeric = np.array([acceleration(-1e-6 * d) - acceleration(1e-6 * d) for d in gp.weight_root.T])
+    model.install(gp, weights)
+    analytic = model.local(*arguments, with_errors=True).persistent
+    np.testing.assert_allclose(analytic, numeric.T / 2e-6, atol=2e-3, rtol=2e-3)
+
+
+def test_moments_of_angles_match_monte_carlo():
+    rng = np.random.default_rng(2)
+    basis = Controller.from_config("double_cartpole", prior="none").model.prior.basis
+    point, root = rng.normal(size=7), rng.normal(0, 0.35, (7, 7))
+    atoms, size = np.zeros((2, len(basis.variables))), len(basis.inputs)
+    mean, slope, covariance = np.zeros(size), np.zeros(size), np.zeros((size, size))
+    evaluate_atoms(point, 3, *atoms)
+    input_moments(basis, *atoms, root @ root.T, mean, slope, covariance)
+    w = point + rng.normal(size=(400_000, 7)) @ root.T
+    z = np.hstack([w[:, :1] ** 0, w, np.sin(w[:, :3]), np.cos(w[:, :3])])[:, basis.inputs]
+    np.testing.assert_allclose(mean, z.mean(0), atol=0.007)
+    np.testing.assert_allclose(covariance, np.cov(z.T), atol=0.012)
+
+
+@pytest.mark.parametrize("feedback", [False, True])
+def test_the_propagated_belief_matches_monte_carlo(feedback):
+    """Each sample draws the weights once, the start once, and the white error at every step."""
+    rng, knots, dt = np.random.default_rng(3), 10, 0.02
+    controller, plant = simulated("cartpole")
+    observe_wiggles(controller, plant, 0.8)
+    model, gp = controller.model, controller.model.posterior
+    weights = model.step.weights.copy()
+    reference, policy, _ = empty_rollout(knots, 2, 1)
+    path, _, spread = empty_rollout(knots, 2, 1)
+    state = np.array([0.0, 0.5, 1.5, 2.0, 0.0])
+    reference.states[:] = [*state[:4], 2.0]
+    policy.gains[:] = feedback * np.array([-20.0, 1.0, -6.0, 0.3, 0.0])
+    start = Start(state, np.diag([1e-5, 1e-5, 1e-4, 1e-4, 0.0]), np.zeros(2))
+    unlimited = EffortLimits(np.array([np.inf]), np.array([np.inf]))
+    model.roll_out(start, unlimited, (reference, policy), (path, spread), dt, propagate=True)
+
+    ends = []
+    for _ in range(1200):
+        model.install(gp, weights + gp.weight_root @ rng.normal(size=len(weights)))
+        x = state[:4] + np.sqrt(np.diag(start.covariance))[:4] * rng.normal(size=4)
+        for k in range(knots):
+            effort = 2.0 + policy.gains[k, :, :4] @ (x - state[:4])
+            step = model.local(x, effort, np.zeros(2), dt, with_errors=True)
+            a = step.acceleration + np.linalg.cholesky(step.white) @ rng.normal(size=2)
+            x = x + dt * np.append(x[2:] + 0.5 * dt * a, a)
+        ends.append(x)
+    std = np.sqrt(np.diag(spread.covariances[-1]))[:4]
+    np.testing.assert_allclose(np.std(ends, axis=0), std, rtol=0.1)
+    assert (np.abs(np.mean(ends, axis=0) - path.states[-1, :4]) < 0.2 * std).all()
+
+
+def test_inertia_knows_g_and_nothing_of_the_drift():
+    paper, full = (Controller.from_config("cartpole", prior=p) for p in ("inertia", "urdf"))
+    q, v = [0.0, 1.0], [0.3, 4.0]
+    np.testing.assert_allclose(paper.predict(q, v, [[0.0]]).mean[1, 2:], v)
+    gains = [
+        c.model.local(np.array(q + v), np.zeros(1), np.zeros(2), 1e-6).jacobian[:, 4].copy()
+        for c in (paper, full)
+    ]
+    np.testing.assert_allclose(*gains, rtol=1e-4)
+
+
+def test_none_takes_nothing_from_the_masses():
+    prediction = arm(prior="none").predict(np.zeros(4), np.zeros(4), np.ones((3, 4)))
+    assert prediction.mean.shape == (4, 8)
+    assert not prediction.mean.any()
+    assert (np.diag(prediction.cov[-1]) > 0).all()
+
+
+def test_the_estimate_beats_the_sensors_and_finds_their_noise():
+    controller = Controller.from_config("cartpole")
+    plant = plant_for(controller, "cartpole", position_noise=0.01, velocity_noise=0.1)
+    errors = []
+    for k in range(300):
+        effort = controller.step(k / 50, *plant.measure())
+        state = controller.tracker.estimator.state
+        errors.append([*controller.robot.difference(state[:2], plant.q), *(state[2:] - plant.v)])
+        plant.advance(effort, 0.02)
+    noise = np.array([0.01, 0.01, 0.1, 0.1])
+    assert (np.std(errors[100:], axis=0) < 0.8 * noise).all()
+    np.testing.assert_allclose(controller.tracker.estimator.noise.std, noise, rtol=0.35)
