@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test
+GAZEBO := .venv-gazebo
+CONDA ?= $(shell command -v micromamba || command -v conda)
+
+.PHONY: setup demo lint test setup-gazebo test-gazebo
 
 setup: .venv/installed
 
@@ -23,3 +26,18 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -m 'not gazebo'
+
+setup-gazebo: $(GAZEBO)/installed
+
+# Without the sqlite pin the physics plugin can fail to load, and Gazebo runs on without it.
+$(GAZEBO)/installed: setup.py
+	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: install micromamba."; exit 1; }
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(GAZEBO) --override-channels -c conda-forge \
+	    python=3.11 pip gz-sim9=9.5 gz-sim9-python gz-transport14-python gz-msgs11-python \
+	    gz-math8-python sdformat15-python 'sqlite>=3.45'
+	$(GAZEBO)/bin/pip install --quiet torch==2.13.0
+	$(GAZEBO)/bin/pip install --quiet --editable '.[ros,test]'
+	touch $@
+
+test-gazebo: setup-gazebo
+	$(CONDA) run --prefix $(CURDIR)/$(GAZEBO) pytest -m gazebo

@@ -40,7 +40,7 @@ setup(
             "ros-std-srvs==5.5.1",
             *(f"ros-{name}-msgs==5.5.1" for name in MESSAGES),
         ],
-        "test": ["pytest"],
+        "test": ["pytest", "threadpoolctl"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

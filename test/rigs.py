@@ -15,7 +15,8 @@ PUMA_POSE = np.array([0.3, 0.6, -2.5, 0.3, 0.5, -0.3])
 def link(name, mass=1.0, length=0.3):
     inertia = mass * length**2 / 12
     return f"""<link name="{name}"><inertial><origin xyz="{length / 2} 0 0"/><mass value="{mass}"/>
-      <inertia ixx="0.001" iyy="{inertia}" izz="{inertia}" ixy="0" ixz="0" iyz="0"/></inertial></link>"""
+      <inertia ixx="0.001" iyy="{inertia}" izz="{inertia}" ixy="0" ixz="0" iyz="0"/>
+      </inertial></link>"""
 
 
 def joint(name, parent, child, kind="revolute", axis="0 1 0", x=0.3, limit=None, extra=""):

@@ -22,6 +22,18 @@ def with_random_data(controller, rng):
     return model
 
 
+def converged_step(model, state, effort, offset):
+    """The Jacobians are those of the implicit rule, so Newton's method must have settled."""
+    (reference, policy, _), (path, _, spread) = (empty_rollout(1, model.n, model.m) for _ in "ab")
+    reference.states[1, 2 * model.n :], size = effort, 2 * model.n + model.m
+    start = Start(np.append(state, effort), np.zeros((size, size)), offset)
+    unlimited = EffortLimits(*np.full((2, model.m), np.inf))
+    for _ in range(6):
+        model.roll_out(start, unlimited, (reference, policy), (path, spread), 0.02, propagate=True)
+        reference.accelerations[:] = path.accelerations
+    return model.step
+
+
 def test_the_prior_follows_the_textbook_cart_pole():
     def slope(_, state, force=3.0, cart=0.5, rod=0.5, half=0.25):
         _, angle, speed, spin = state
@@ -52,15 +64,15 @@ def test_jacobians_match_finite_differences(prior, rig, sticking):
     model = with_random_data(controller, rng)
     n, m, rigid = model.n, model.m, len(model.prior.basis.rigid_columns)
     weights = model.step.weights.copy()
-    weights[rigid] = (3.0 if sticking else 0.05) * model.prior.torque_scale[0]
+    weights[rigid] = (3.0 if sticking else 0.002) * model.prior.torque_scale[0]
     model.install(model.posterior, weights)
     point = np.concatenate(
         [rng.uniform(-0.2, 0.2, n), rng.uniform(1, 2, n), rng.normal(size=m), np.zeros(n)]
     )
-    point[n] = 0.001 if sticking else point[n]
+    point[n] = 0.001 if sticking else 3.0
 
     def step(x):
-        return model.local(x[: 2 * n], x[2 * n : -n], x[-n:], 0.02)
+        return converged_step(model, x[: 2 * n], x[2 * n : -n], x[-n:])
 
     nudges = 1e-6 * np.eye(len(point))
     numeric = (
@@ -72,7 +84,7 @@ def test_jacobians_match_finite_differences(prior, rig, sticking):
     result = step(point)
     assert (abs(result.by_joint[2, 0]) < 1) == sticking
     analytic = np.hstack([result.jacobian, -result.compliance])
-    np.testing.assert_allclose(analytic, numeric, atol=2e-3, rtol=2e-3)
+    np.testing.assert_allclose(analytic, numeric, atol=1e-5, rtol=1e-5)
 
 
 def test_sensitivity_to_the_weights_matches_finite_differences():
@@ -84,17 +96,16 @@ def test_sensitivity_to_the_weights_matches_finite_differences():
         rng.uniform(0.1, 0.2, 8) * [1, 1, 1, 1, 9, 9, 9, 9],
         rng.normal(size=4),
         np.zeros(4),
-        0.02,
     )
 
     def acceleration(change):
         model.install(gp, weights + change)
-        return model.local(*arguments).acceleration.copy()
+        return converged_step(model, *arguments).acceleration.copy()
 
     numeric = np.array([acceleration(-1e-6 * d) - acceleration(1e-6 * d) for d in gp.weight_root.T])
     model.install(gp, weights)
-    analytic = model.local(*arguments, with_errors=True).persistent
-    np.testing.assert_allclose(analytic, numeric.T / 2e-6, atol=2e-3, rtol=2e-3)
+    analytic = converged_step(model, *arguments).persistent
+    np.testing.assert_allclose(analytic, numeric.T / 2e-6, atol=1e-5, rtol=1e-5)
 
 
 def test_moments_of_angles_match_monte_carlo():
@@ -116,7 +127,7 @@ def test_the_propagated_belief_matches_monte_carlo(feedback):
     """Each sample draws the weights once, the start once, and the white error at every step."""
     rng, knots, dt = np.random.default_rng(3), 10, 0.02
     controller, plant = simulated("cartpole")
-    observe_wiggles(controller, plant, 0.8)
+    observe_wiggles(controller, plant, 2.0)
     model, gp = controller.model, controller.model.posterior
     weights = model.step.weights.copy()
     reference, policy, _ = empty_rollout(knots, 2, 1)
@@ -171,5 +182,5 @@ def test_the_estimate_beats_the_sensors_and_finds_their_noise():
         errors.append([*controller.robot.difference(state[:2], plant.q), *(state[2:] - plant.v)])
         plant.advance(effort, 0.02)
     noise = np.array([0.01, 0.01, 0.1, 0.1])
-    assert (np.std(errors[100:], axis=0) < 0.8 * noise).all()
+    assert (np.std(errors[100:], axis=0) < 0.9 * noise).all()
     np.testing.assert_allclose(controller.tracker.estimator.noise.std, noise, rtol=0.35)

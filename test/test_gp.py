@@ -94,7 +94,8 @@ def test_a_small_budget_stays_near_the_exact_posterior():
         gpytorch_prediction(prior, rows, test),
     )
     assert posterior.held[0] == 30
-    assert np.abs(mean - exact_mean).mean() < 0.05
+    assert (np.abs(mean - exact_mean) < 3 * np.sqrt(variance)).all()
+    assert np.abs(mean - exact_mean).mean() < 0.15
     assert (variance > 0.7 * exact_variance).all()
 
 

@@ -132,7 +132,8 @@ def test_malformed_urdfs_are_refused(old, new, message):
 def test_xacro_from_a_file_and_from_text(tmp_path):
     text = ARM.replace(
         '<robot name="arm">',
-        '<robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro"><xacro:property name="m" value="0.75"/>',
+        '<robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro">'
+        '<xacro:property name="m" value="0.75"/>',
     ).replace('"1.5"', '"${2 * m}"')
     (tmp_path / "arm.urdf.xacro").write_text(text)
     expected = RigidBody(arm().robot).parameters()

@@ -179,15 +179,15 @@ def test_the_control_cost_follows_the_uncertainty_within_its_bounds():
     np.testing.assert_allclose(out[[0, 2]], [5.1 * np.eye(2), 0.1 * np.eye(2)], atol=1e-6)
 
 
-def planned(order, sweeps, restarts=False, steps=1, in_budget=lambda: True):
+def planned(order, sweeps, restarts=False, steps=1, speed=0.0):
     controller = Controller.from_config("cartpole", temperature=1.0)
     planner = ForwardBackward(controller.model, np.random.default_rng(0))
     cost = build_cost(controller.settings, controller.model)
     cost = cost._replace(reference=np.tile([*UPRIGHT, 0, 0, 0, 0], (61, 1)))
-    start = Start(np.array([0.0, 0.01, 0.0, 0.0, 0.0]), np.zeros((5, 5)), np.zeros(2))
+    start = Start(np.array([0.0, 0.0, 0.0, speed, 0.0]), np.zeros((5, 5)), np.zeros(2))
     limits = EffortLimits(np.array([10.0]), np.array([np.inf]))
     problem = Problem(start, cost, limits, order, sweeps, restarts, propagate=False)
-    return [planner.plan(problem, 0, in_budget).cost for _ in range(steps)][-1]
+    return [planner.plan(problem, 0).cost for _ in range(steps)][-1]
 
 
 def test_both_orders_descend_and_curvature_gets_further():
@@ -195,7 +195,11 @@ def test_both_orders_descend_and_curvature_gets_further():
 
 
 def test_restarts_leave_a_local_minimum():
-    assert planned(2, 2, restarts=True, steps=80) < 0.98 * planned(2, 2, steps=80)
+    ratios = [
+        planned(2, 2, True, 60, speed) / planned(2, 2, False, 60, speed) for speed in (-4, 2, 6)
+    ]
+    assert min(ratios) < 0.98
+    assert max(ratios) < 1.0001
 
 
 def test_without_budget_the_last_plan_and_its_gains_go_on():

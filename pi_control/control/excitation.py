@@ -32,7 +32,13 @@ class Excitation:
         # Shaped by the inertia: equal efforts would fling the light links.
         effort = model.apparent_inertia(state[: model.n]) @ (_MAX_ACCELERATION * self._signs)
         effort /= max(np.max(np.abs(effort) / full), 1.0)
-        step = model.local(state, model.holding_effort(state[: model.n]) + effort, np.zeros(model.n), dt, with_errors=True)
+        step = model.local(
+            state,
+            model.holding_effort(state[: model.n]) + effort,
+            np.zeros(model.n),
+            dt,
+            with_errors=True,
+        )
         variance = np.diag(step.white) + (step.persistent**2).sum(axis=1)
         ignorance = float(np.max(np.sqrt(variance) / model.prior.acceleration_scale))
         if not ignorance > _ENOUGH:

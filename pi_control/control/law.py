@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pi_control.dynamics.belief import integrate
 from pi_control.numerics.compiled import Array
 

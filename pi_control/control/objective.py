@@ -39,7 +39,7 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
 
 def cautious(cost: Cost, model: LearnedModel, speed_share: float, lag_s: float) -> Cost:
     """The cost under a share of the speed limits, and as gentle as a command's lag requires."""
-    brisk = _SPEED_STEP / max(cost.dt + lag_s, _MIN_REACTION_S)
+    brisk = _SPEED_STEP / max(cost.dt + 0.6 * lag_s, _MIN_REACTION_S)
     acceleration = cost.acceleration / np.minimum(model.prior.acceleration_scale, brisk) ** 2
     low, high = cost.low.copy(), cost.high.copy()
     low[model.n :] *= speed_share

@@ -85,7 +85,7 @@ class Settings:
         float, 1.0, "Cost of position error, per rad² or m² and s.", bounds=(0.0, 10.0), live=True
     )
     velocity_weight: float = parameter(
-        float, 0.002, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
+        float, 0.004, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
     )
     acceleration_weight: float = parameter(
         float,

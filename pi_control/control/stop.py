@@ -114,7 +114,9 @@ class Stop:
             self.coast(self.effort, t - self._time)
         self._time, self._fresh = t, False
         braking = -self._damping * self._momentum
-        if (np.abs(self._momentum) > _AT_REST_SPEED * self._mass[:, self._robot.actuated].diagonal()).any():
+        if (
+            np.abs(self._momentum) > _AT_REST_SPEED * self._mass[:, self._robot.actuated].diagonal()
+        ).any():
             self._moving_at = t
         left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * self._dt
         if self.holds:

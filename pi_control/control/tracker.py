@@ -32,7 +32,9 @@ class Tracker:
         self._waiting: deque[Window] = deque()
         # At a stop, or at a simulator's speed clamp, forces act that the model must not learn.
         margin = 0.5 * position_margin(robot)
-        self._bounds = np.array([robot.min_position + margin, robot.max_position - margin, robot.max_velocity])
+        self._bounds = np.array(
+            [robot.min_position + margin, robot.max_position - margin, robot.max_velocity]
+        )
         self.time = math.nan  # of the last sample
         self.measured = np.zeros(2 * model.n)  # that sample, unwrapped
         self.restarts = 0  # counts the jumps in time or state

@@ -14,6 +14,8 @@ from pi_control.numerics.compiled import Array, kernel
 MAX_DELAY_S = 0.08
 _CANDIDATES_S = np.linspace(0.0, MAX_DELAY_S, 33)
 _PRIOR_MEAN_S = 0.015
+_TYPICAL_ERROR = 0.05  # of full effort
+_GAIN_SPREAD = 0.4
 _MEMORY_JUMPS = 200.0
 _MIN_JUMP = 4.0  # in standard deviations of the noise, which feedback echoes at no delay
 
@@ -44,7 +46,7 @@ class DelayEstimator:
         threshold = np.minimum(_MIN_JUMP * noise_std, 0.15 * self._max_effort)
         threshold = np.maximum(threshold, 0.02 * self._max_effort)
         if _accumulate(log.rows, *span, threshold, self._last, self._now, self._sums):
-            self.delay_s, self.spread_s = _most_probable(self._sums, self._scores)
+            self.delay_s, self.spread_s = _most_probable(self._sums, self._max_effort, self._scores)
         self._last, self._now = self._now, self._last
 
 
@@ -73,14 +75,18 @@ def _accumulate(
 
 
 @kernel
-def _most_probable(sums: Array, scores: Array) -> tuple[float, float]:
+def _most_probable(sums: Array, max_effort: Array, scores: Array) -> tuple[float, float]:
     count, best = len(scores), 0
     for d in range(count):
         scores[d] = -_CANDIDATES_S[d] / _PRIOR_MEAN_S
         for i in range(len(sums)):
-            if sums[i, 0] > 2.0 and sums[i, 1] > 0.0 and sums[i, 2 + count + d] > 0.0:
-                explained = sums[i, 2 + count + d] ** 2 / (sums[i, 2 + d] * sums[i, 1])
-                scores[d] -= 0.5 * (sums[i, 0] - 2.0) * math.log(1.01 - explained)
+            # As if two jumps of a typical error had been seen, and one that says the gain is 1.
+            error = (_TYPICAL_ERROR * max_effort[i]) ** 2
+            xx, xy, yy = sums[i, 2 + d], sums[i, 2 + count + d], sums[i, 1]
+            anchor = error / _GAIN_SPREAD**2
+            explained = max(xy + anchor, 0.0) ** 2 / (xx + anchor)
+            residual = 1.01 * yy + anchor - explained + 2.0 * error
+            scores[d] -= 0.5 * (sums[i, 0] + 2.0) * math.log(residual)
         if scores[d] > scores[best]:
             best = d
     total, squares = 0.0, 0.0

@@ -102,7 +102,9 @@ class Learner:
         """
         for k, earlier in enumerate(self._earlier):
             rival = score(earlier.posterior, row)
-            advantage = rival.log_density - result.log_density if rival.surprise < ALARM else -np.inf
+            advantage = (
+                rival.log_density - result.log_density if rival.surprise < ALARM else -np.inf
+            )
             self._odds[k] = max(self._odds[k] + advantage, 0.0)
             if self._odds[k] > _SWITCH_BACK:
                 others = [*self._earlier[:k], *self._earlier[k + 1 :], self.snapshot()]

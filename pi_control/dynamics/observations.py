@@ -63,7 +63,9 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
             # little of the error into the acceleration makes it pull toward the present mass.
             bound = _PASSIVE_SHIFT * np.sqrt(result.variance[j] - result.model_variance[j])
             shift = np.clip(remaining[j], -bound, bound)
-            change[j] += model.body.inertial_regressor(window.q, np.eye(n)[j] * shift / mass[j, j])[j]
+            change[j] += model.body.inertial_regressor(window.q, np.eye(n)[j] * shift / mass[j, j])[
+                j
+            ]
             noise[j] += shift**2
         change = change[:, basis.rigid_columns]
         features = window.features.copy()

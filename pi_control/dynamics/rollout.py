@@ -108,7 +108,11 @@ def roll_out(
             for j in range(s):
                 effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
             low, high = effort_bounds(limits, i, state[2 * n + i])
-            point[2 * n + i], step.steering[1, i], step.steering[2, i] = clip(effort, low, high), low, high
+            point[2 * n + i], step.steering[1, i], step.steering[2, i] = (
+                clip(effort, low, high),
+                low,
+                high,
+            )
         for j in range(n):
             # The reference's acceleration, plus our departure from it at the last knot.
             step.acceleration[j] = reference.accelerations[r, j]

@@ -11,7 +11,7 @@ import numpy as np
 
 from pi_control.numerics.compiled import Array, kernel
 
-_FIRST_GUESS = 1e-3, 1e-2, 1e-3  # position, velocity, their disagreement
+_FIRST_GUESS = 0.01, 0.03, 0.01  # position, velocity, their disagreement; all pessimistic
 _FLOOR = 1e-6
 _MEMORY_SAMPLES = 100.0
 
@@ -20,7 +20,7 @@ class SensorNoise:
     def __init__(self, joints: int) -> None:
         self._levels = np.repeat(_FIRST_GUESS, joints).reshape(3, joints)
         self.std = self._levels[:2].flatten()  # (2n,) q, then v
-        self._counts = np.ones((3, joints))
+        self._counts = np.full((3, joints), 0.1)
         self._last = np.full((7, joints), np.nan)  # three misses; q, v, mean speed, change
 
     def restart(self, measured: Array) -> None:
@@ -57,5 +57,6 @@ def _update(
             last[k, j] = misses[k]
         last[3, j], last[4, j], last[5, j], last[6, j] = q, v, speed, change[j]
         cap = math.inf if math.isnan(v) else 1.2 * levels[2, j]
-        std[j] = max(min(levels[0, j], cap), _FLOOR)
-        std[n + j] = max(min(levels[1, j], cap * math.sqrt(12.0) / dt), _FLOOR)
+        doubt = 1.0 + 2.0 / (1.0 + counts[0, j])  # the first few samples may be lucky
+        std[j] = max(doubt * min(levels[0, j], cap), _FLOOR)
+        std[n + j] = max(min(levels[1, j], doubt * cap * math.sqrt(12.0) / dt), _FLOOR)

@@ -146,7 +146,12 @@ def _apply_friction(
 @kernel
 def _steer(step: Transition, coulomb: Array, dt: float) -> None:
     """Change the efforts so that the motors' joints get the accelerations that are wanted."""
-    n, a, actuated, compliance = len(coulomb), step.acceleration, step.basis.actuated, step.compliance
+    n, a, actuated, compliance = (
+        len(coulomb),
+        step.acceleration,
+        step.basis.actuated,
+        step.compliance,
+    )
     m, miss, friction = len(actuated), step.by_joint[0], step.by_joint[1]
     wanted, low, high, inertia = step.steering[0], step.steering[1], step.steering[2], step.by_motor
     for i in range(m):
@@ -157,7 +162,9 @@ def _steer(step: Transition, coulomb: Array, dt: float) -> None:
             inertia[i, k] = compliance[actuated[i], actuated[k]]
     invert(inertia)
     for i in range(m):
-        effort = clip(step.point[2 * n + i] + friction[i] + dot(inertia[i], miss, m), low[i], high[i])
+        effort = clip(
+            step.point[2 * n + i] + friction[i] + dot(inertia[i], miss, m), low[i], high[i]
+        )
         for j in range(n):
             a[j] += compliance[j, actuated[i]] * (effort - step.point[2 * n + i])
         step.point[2 * n + i] = effort

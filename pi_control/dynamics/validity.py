@@ -11,7 +11,7 @@ from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
 _MIN_SHARE = 0.05  # of the URDF's mass, and of its mass matrix
 _TRUSTED = 0.6, 1.3  # of the URDF's inertia: beyond this, the data must be sure
 _CAUTION_SIGMAS = 2.0
-_CUTTING_ROUNDS = 4
+_CUTTING_ROUNDS = 6
 
 
 class Validity:
@@ -30,7 +30,7 @@ class Validity:
         # rows · weights ≥ floors
         self._rows = np.vstack([np.eye(size)[self._friction], mass_rows])
         self._floors = np.append(np.zeros(2 * n), (_MIN_SHARE - 1) * prior.parameters[masses])
-        # Mass matrices relative to the URDF's are I + slopes · weights. The last pose is the robot's.
+        # Relative to the URDF's, mass matrices are I + slopes · weights. The last is the robot's.
         slopes = _relative(prior.mass_matrices, prior.mass_slopes)
         self._slopes = np.concatenate([slopes, slopes[:1]])
         self._margins = (1 - 0.5 * _MIN_SHARE) * np.eye(n)
@@ -40,7 +40,9 @@ class Validity:
         if self._prior.basis.knows_drift:
             slopes = self._body.mass_regressor(q)
             urdf_mass = slopes @ self._prior.parameters
-            self._slopes[-1:] = _relative(urdf_mass[None], slopes[None, ..., self._prior.basis.rigid_columns])
+            self._slopes[-1:] = _relative(
+                urdf_mass[None], slopes[None, ..., self._prior.basis.rigid_columns]
+            )
 
     def nearest_valid(self, posterior: Posterior, last_valid: Array) -> Array:
         """The most probable weights within the bounds; `last_valid` if there are none."""
@@ -49,7 +51,9 @@ class Validity:
             weights = _bounded(posterior.weights, posterior.weight_root, rows, floors)
             if not np.isfinite(weights).all():
                 return last_valid
-            cuts, cut_floors = self._cuts(posterior, weights[:rigid]) if rigid else (rows[:0], floors[:0])
+            cuts, cut_floors = (
+                self._cuts(posterior, weights[:rigid]) if rigid else (rows[:0], floors[:0])
+            )
             if not len(cuts):
                 break
             rows, floors = np.vstack([rows, cuts]), np.append(floors, cut_floors)
@@ -96,7 +100,10 @@ def _bounded(mean: Array, root: Array, rows: Array, floors: Array) -> Array:
     directions = rows @ root
     sizes = np.sqrt((directions**2).sum(axis=1)) + 1e-30
     # Least-distance programming, as a non-negative least-squares problem (Lawson and Hanson).
-    system, target = (np.column_stack([directions, shortfall]) / sizes[:, None]).T, np.zeros(len(mean) + 1)
+    system, target = (
+        (np.column_stack([directions, shortfall]) / sizes[:, None]).T,
+        np.zeros(len(mean) + 1),
+    )
     target[-1] = 1.0
     try:
         residual = system @ nnls(system, target)[0] - target

@@ -27,7 +27,9 @@ class Frame:
         frames = enumerate(robot.model.frames)
         links = {frame.name: index for index, frame in frames if frame.type == pin.FrameType.BODY}
         if not link:
-            last = max(robot.order + 1, key=lambda joint: (len(robot.model.supports[int(joint)]), joint))
+            last = max(
+                robot.order + 1, key=lambda joint: (len(robot.model.supports[int(joint)]), joint)
+            )
             link = [k for k, i in links.items() if robot.model.frames[i].parentJoint == last][-1]
         if link not in links:
             raise InputError(f"'{link}' is no link of the URDF. {suggest(link, links)}")

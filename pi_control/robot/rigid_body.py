@@ -103,7 +103,10 @@ class RigidBody:
         """(n, n, 11 n): the mass matrix is this times the parameters."""
         n, model, data, rest = len(q), self._model, self._data, np.zeros(len(q))
         q = q[self._inverse_order]
-        columns = [pin.computeJointTorqueRegressor(model, data, q, rest, a).copy() for a in np.eye(n + 1, n)]
+        columns = [
+            pin.computeJointTorqueRegressor(model, data, q, rest, a).copy()
+            for a in np.eye(n + 1, n)
+        ]
         links = np.reshape(columns, (n + 1, n, -1))
         rotors = np.eye(n)[:, :, None] * np.eye(n)
         return np.concatenate([links[:n] - links[n], rotors], axis=2)[self._block]

@@ -87,6 +87,8 @@ class ControllerNode(LifecycleNode):
             return FAILURE
         self._fault = ""
         self._settings.declare(self._controller.joints)
+        # The first log call walks every module, which must not happen during a stop.
+        self.get_logger().info(f"Configured for {list(self._controller.joints)}.")
         gc.freeze()  # full collections would walk all of Numba's objects, for tens of ms
         return SUCCESS
 

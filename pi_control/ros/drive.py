@@ -59,7 +59,8 @@ class Drive:
 
     def take(self, sample: Sample) -> None:
         controller = self._controller
-        if not self.commanding or len(sample.q) != len(self._rest):
+        # After a hang, the queued samples are of a rig that the watchdog drove.
+        if not self._in_command() or len(sample.q) != len(self._rest):
             return
         if self._stop:
             self._stop.sense(sample.t, sample.q, sample.v)

@@ -64,7 +64,8 @@ class WatchdogLink:
 
     def alive(self) -> bool:
         self._inbox.drain()
-        return time.monotonic() - self._heard_at < _WATCHDOG_TIMEOUT_S
+        heard = time.monotonic() - self._heard_at < _WATCHDOG_TIMEOUT_S
+        return heard and self._publisher.get_subscription_count() > 0
 
     def beat(self, heartbeat: Heartbeat) -> None:
         self._beat_at = time.monotonic()

@@ -55,6 +55,9 @@ class NodeParameters:
         """An unset one stays undeclared, or `ros2 param dump` writes what ROS cannot read."""
         node, self._declaring = self._node, True
         per_joint = [f"joint.{joint}.{key}" for joint in joints for key in JOINT_PARAMETERS]
+        for name in node.get_parameters_by_prefix(""):
+            if not belongs_to_ros(name):  # so that a misspelt one can be deleted
+                node.set_descriptor(name, ParameterDescriptor(dynamic_typing=True))
         for name in [*PARAMETERS, *per_joint]:
             spec, given = find_parameter(name), node.get_parameter(name).value
             value = spec.default if given is None else given

@@ -45,6 +45,8 @@ class WatchdogNode(Node):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 4)
         self._beat: Heartbeat | None = None
         self._stop: Stop | None = None
+        # The first log call walks every module, which would cost a takeover 60 ms.
+        self.get_logger().info(f"Watching over {list(robot.actuated_joints)}.")
         self._heard_at = self._step_due = self._status_due = self._spin_due = -math.inf
 
     def poll(self, executor: Any) -> None:

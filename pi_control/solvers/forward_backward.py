@@ -80,14 +80,14 @@ class ForwardBackward:
 
         Once `in_budget` says no, the shifted plan and its gains go on as they are.
         """
-        plan, derailed = self._plan, True
+        plan, derailed = self._plan, False
         if plan is not None:
             last_cost, plan = plan.avoidable_cost, self._follow(plan, problem, shift)
             # Gains made for the last model can be unstable on this one.
             derailed = not plan.avoidable_cost < _DERAILED * last_cost + _ARRIVED * problem.cost.dt
             plan = self._improve(plan, problem, in_budget)
             derailed = derailed or not math.isfinite(plan.cost)
-        if derailed:
+        if plan is None or derailed:
             fresh = self._follow(self._first_guess(problem, random=False), problem, 0)
             fresh = self._improve(fresh, problem, in_budget)
             plan = plan if plan and plan.cost < fresh.cost else fresh
