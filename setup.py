@@ -3,6 +3,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 SHARE = "share/pi_control"
+FOLDERS = ["launch", "urdf", "config", *(str(p) for p in Path("config").iterdir() if p.is_dir())]
 MESSAGES = ["diagnostic", "geometry", "sensor", "std", "trajectory"]
 
 
@@ -21,7 +22,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pi_control"]),
         (SHARE, ["package.xml"]),
-        *map(shared, ["config", "config/plants", "launch", "urdf"]),
+        *map(shared, FOLDERS),
     ],
     install_requires=[
         "gpytorch>=1.12",

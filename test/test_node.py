@@ -1,6 +1,7 @@
 """The lifecycle, the topics and the parameters of the node, across processes."""
 
 import copy
+import os
 import random
 from pathlib import Path
 
@@ -36,6 +37,9 @@ def test_it_swings_up_and_reports(bench):
         lambda: int(bench.status["refits_installed"]) + int(bench.status["refits_rejected"]), 60
     )
     assert "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text()
+    sockets = {os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir()}
+    udp = [line.split() for line in Path("/proc/net/udp").read_text().splitlines()[1:]]
+    assert {row[1][:8] for row in udp if f"socket:[{row[9]}]" in sockets} == {"0100007F"}
     assert "refit failed" not in bench.log()
 
     bench.send("goal", JointState(name=["cart"], position=[0.5]))

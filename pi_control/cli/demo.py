@@ -20,7 +20,6 @@ from pi_control.ros.isolation import child, private_network
 from pi_control.sim.episodes import HOLD_S, Referee, Trial
 
 _START_TIMEOUT_S = 300.0  # the first start compiles
-_FINAL_HOLD_S = 3.0
 _POLL_S = 0.05
 
 
@@ -44,7 +43,7 @@ class _Demo:
             while observer.samples and not 0.0 < self._began <= observer.samples[0].t:
                 observer.samples.popleft()
 
-    def reach(self, number: int, timeout_s: float) -> float:
+    def reach(self, number: int, timeout_s: float, final_hold_s: float) -> float:
         """Pursue one goal. Returns the time at which its first hold ended."""
         task, observer, run = self._task, self._observer, self.run
         plant, goal, last = task.plant, task.goals[number], number == len(task.goals) - 1
@@ -53,7 +52,7 @@ class _Demo:
         observer.send_goal(goal)
         referee = Referee(plant.frame, goal, plant.scenario.tolerance)
         deadline, held_at = (run.times[-1] if run.times else 0.0) + timeout_s, 0.0
-        while referee.held_s < (_FINAL_HOLD_S if last else HOLD_S):
+        while referee.held_s < (max(final_hold_s, HOLD_S) if last else HOLD_S):
             while not observer.samples:
                 self._poll()
             stamp, q, v, effort = observer.samples.popleft()
@@ -97,10 +96,12 @@ def _say(text: str) -> None:
 def _commands(arguments: argparse.Namespace, task: Task, folder: Path, namespace: str) -> Any:
     """Each process's name and command line, in the order of starting."""
     parameters = {**task.parameters, "autostart": True, "require_watchdog": True}
+    parameters["use_sim_time"] = arguments.sim == "gazebo"
     config, program = folder / "config.yaml", [sys.executable, "-m", "pi_control"]
     config.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, default=str))
     ros = ["--ros-args", "-r", f"__ns:={namespace}", "--log-level", "warn"]
-    rig = [arguments.rig, "--plant", arguments.plant]
+    rig = [arguments.rig, "--plant", arguments.plant, "--sim", arguments.sim]
+    rig += ["--gui"] * arguments.gui
     rig += [f"--set={name}={json.dumps(value)}" for name, value in overrides(arguments).items()]
     return {
         "simulator": [*program, "simulator", *rig, *ros],
@@ -132,7 +133,9 @@ def demo(arguments: argparse.Namespace) -> int:
         watcher, failure = _Demo(task, observer, processes), ""
         try:
             watcher.wait_until_active()
-            held_at = [watcher.reach(k, arguments.timeout) for k in range(len(task.goals))][-1]
+            held_at = [
+                watcher.reach(k, arguments.timeout, arguments.hold) for k in range(len(task.goals))
+            ][-1]
         except _RunEndedError as error:
             failure = str(error)
         running = processes["controller"].poll() is None

@@ -20,7 +20,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _add_rig_options(parser: argparse.ArgumentParser, plant: bool = True) -> None:
+def _add_rig_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rig", metavar="RIG", help=_RIG)
     parser.add_argument("--prior", help="urdf, inertia or none")
     parser.add_argument("--seed", help="seeds the controller and the plant")
@@ -34,8 +34,7 @@ def _add_rig_options(parser: argparse.ArgumentParser, plant: bool = True) -> Non
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="override a parameter"
     )
-    if plant:
-        parser.add_argument("--plant", default="", metavar="FILE", help="the simulated plant")
+    parser.add_argument("--plant", default="", metavar="FILE", help="the simulated plant")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -51,8 +50,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "demo", "run controller, watchdog and simulator as ROS 2 processes")
     _add_rig_options(demo)
-    demo.add_argument("--sim", choices=["builtin"], default="builtin")
     demo.add_argument("--timeout", type=float, default=30.0, help="seconds allowed for a goal")
+    demo.add_argument("--hold", type=float, default=3.0, help="seconds to hold the last goal")
     demo.add_argument("--picture", metavar="FILE", help="default: RIG_demo.png")
 
     run = command("run", "run", "run learning trials without ROS, in simulated time")
@@ -63,7 +62,11 @@ def build_parser() -> argparse.ArgumentParser:
     ros = " (takes --ros-args --params-file FILE)"
     command("node", "nodes", "run the controller node" + ros)
     command("watchdog", "nodes", "run the watchdog node" + ros)
-    _add_rig_options(command("simulator", "nodes", "run the built-in simulator node"))
+    simulator = command("simulator", "nodes", "run a simulated rig as a ROS 2 node")
+    _add_rig_options(simulator)
+    for simulating in (demo, simulator):
+        simulating.add_argument("--sim", choices=["builtin", "gazebo"], default="builtin")
+        simulating.add_argument("--gui", action="store_true", help="show Gazebo's window")
     return parser
 
 
@@ -74,6 +77,8 @@ def _install_advice(module: str) -> str:
             "This command needs ROS 2. Source your installation's setup.bash; "
             "or, without one, run: pip install 'pi_control[ros]'"
         )
+    if package == "gz":
+        return "This command needs Gazebo Ionic with its Python bindings: see docs/gazebo.md."
     return f"Install it for {sys.executable}: pip install {_PIP_NAMES.get(package, package)}"
 
 

@@ -19,7 +19,17 @@ def watchdog(arguments: argparse.Namespace) -> int:
 
 def simulator(arguments: argparse.Namespace) -> int:
     from pi_control.cli.task import load_task
-    from pi_control.ros.simulator_node import SimulatorNode
 
-    plant = load_task(arguments, demo=True).plant
-    return run_node(lambda: SimulatorNode(plant), arguments.ros)
+    task = load_task(arguments, demo=True)
+    settings, plant = task.settings, task.plant
+    if arguments.sim == "builtin":
+        from pi_control.ros.simulator_node import SimulatorNode
+
+        return run_node(lambda: SimulatorNode(plant), arguments.ros)
+    from pi_control.robot.urdf import read_urdf
+    from pi_control.ros.gazebo_bridge import GazeboBridge
+    from pi_control.sim.gazebo_world import build_world
+
+    world = build_world(read_urdf(settings.urdf, settings.robot_description), plant)
+    options = settings.gravity_compensated, arguments.gui
+    return run_node(lambda: GazeboBridge(plant, world, *options), arguments.ros)

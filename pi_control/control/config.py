@@ -67,7 +67,7 @@ def find_config(rig: str | Path) -> Path:
     return path
 
 
-def _read_sections(path: Path) -> dict[str, dict[str, Any]]:
+def read_sections(path: Path) -> dict[str, dict[str, Any]]:
     """The parameters by node, then by dotted name. Relative paths start at the file."""
     sections: dict[str, dict[str, Any]] = {}
     for name, value in flatten(read_yaml(path)).items():
@@ -92,7 +92,7 @@ def _read_sections(path: Path) -> dict[str, dict[str, Any]]:
 def read_config(rig: str | Path) -> dict[str, Any]:
     """The controller's parameters, by dotted name."""
     path = find_config(rig)
-    sections = _read_sections(path)
+    sections = read_sections(path)
     ours = [p for node, p in sections.items() if node.rpartition("/")[2] in ("**", "*", NODE_NAME)]
     if not ours:
         raise InputError(f"{path} has no parameters for `{NODE_NAME}`. Key them `/**:`.")
@@ -110,7 +110,7 @@ def write_strict_copy(path: Path, copy: Path) -> None:
 
     sections = {
         node: {"ros__parameters": {key: uniform(value) for key, value in parameters.items()}}
-        for node, parameters in _read_sections(path).items()
+        for node, parameters in read_sections(path).items()
     }
     copy.write_text(json.dumps(sections, default=str, ensure_ascii=False), encoding="utf-8")
 

@@ -33,7 +33,7 @@ class UrdfStopModel:
     """The URDF, for when the learned model is out of reach."""
 
     def __init__(self, robot: Robot) -> None:
-        self._body, self._actuated = RigidBody(robot), robot.actuated
+        self.body, self._actuated = RigidBody(robot), robot.actuated
         self._mass_error, self._holding_error = np.zeros(1), np.zeros(1)
 
     def calibrate(self, q: Array, mass_matrix: Array, holding_effort: Array) -> None:
@@ -42,11 +42,11 @@ class UrdfStopModel:
         self._holding_error = self._holding_error + holding_effort - self.holding_effort(q)
 
     def mass_matrix(self, q: Array) -> Array:
-        return self._body.mass_matrix(q) + self._mass_error
+        return self.body.mass_matrix(q) + self._mass_error
 
     def holding_effort(self, q: Array) -> Array:
         rest = np.zeros(len(q))
-        return self._body.torque(q, rest, rest)[self._actuated] + self._holding_error
+        return self.body.torque(q, rest, rest)[self._actuated] + self._holding_error
 
 
 class Stop:

@@ -34,6 +34,7 @@ class Frame:
         if link not in links:
             raise InputError(f"'{link}' is no link of the URDF. {suggest(link, links)}")
         self.link, self._index = link, links[link]
+        self.joint_index = robot.model.frames[self._index].parentJoint - 1  # -1: it does not move
 
     def pose(self, q: Array) -> Array:
         """(4, 4) homogeneous."""
@@ -43,7 +44,7 @@ class Frame:
     def fixed_pose(self, link: str) -> Array:
         """(4, 4): the pose of a link that does not move."""
         other = Frame(self._robot, link)
-        if self._model.frames[other._index].parentJoint != 0:
+        if other.joint_index >= 0:
             raise InputError(f"The frame '{link}' moves. Give the pose in the URDF's root link.")
         return other.pose(np.zeros(self._model.nq))
 
@@ -91,7 +92,7 @@ class Frame:
     def skeleton(self, q: Array) -> Array:
         """(joints + 1, 3): the origins of the joints that lead to this link, then its own."""
         end = self.pose(q)[:3, 3]
-        chain = list(self._model.supports[self._model.frames[self._index].parentJoint])[1:]
+        chain = list(self._model.supports[self.joint_index + 1])[1:]
         return np.array([*(self._data.oMi[joint].translation for joint in chain), end])
 
     def point_mass(self, mass_kg: float, offset_m: Array) -> Array:
@@ -99,6 +100,6 @@ class Frame:
         frame = self._model.frames[self._index]
         inertia = pin.Inertia(mass_kg, frame.placement.act(offset_m), np.zeros((3, 3)))
         parameters = np.zeros((LINK_PARAMETERS + 1) * self._model.nv)
-        first = LINK_PARAMETERS * (frame.parentJoint - 1)
+        first = LINK_PARAMETERS * self.joint_index
         parameters[first : first + LINK_PARAMETERS] = inertia.toDynamicParameters()
         return parameters

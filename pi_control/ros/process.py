@@ -1,6 +1,7 @@
 """Running one node as a process that has the last word on Ctrl-C and SIGTERM."""
 
 import logging
+import os
 import signal
 import sys
 import tempfile
@@ -16,6 +17,9 @@ from rclpy.signals import SignalHandlerOptions
 
 from pi_control.control.config import write_strict_copy
 from pi_control.errors import InputError
+from pi_control.resources import resolve
+
+_PROFILE_VARIABLES = "FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 class _RosLog(logging.Handler):
@@ -25,6 +29,20 @@ class _RosLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._logger.warning(record.getMessage())
+
+
+def _shun_shared_memory() -> None:
+    """A process killed while it writes to Fast DDS shared memory can leave the reader deaf, and
+    then the watchdog's commands never arrive. So we use UDP, unless the user has set DDS up."""
+    environment = os.environ
+    custom = any(map(environment.get, (*_PROFILE_VARIABLES, "ROS_STATIC_PEERS")))
+    if custom or not rclpy.get_rmw_implementation_identifier().startswith("rmw_fastrtps"):
+        return
+    environment.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
+    if environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST":  # it forces shared memory
+        profile = str(resolve("package://pi_control/config/dds/loopback.xml").resolve(strict=True))
+        environment.update(dict.fromkeys(_PROFILE_VARIABLES, profile))
+        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SYSTEM_DEFAULT"
 
 
 def _start_ros(arguments: Sequence[str]) -> None:
@@ -50,6 +68,7 @@ def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
     sys.setswitchinterval(0.0005)  # a thread that saves a model must not hold up the loop
+    _shun_shared_memory()
     _start_ros(arguments)
     try:
         node = create()

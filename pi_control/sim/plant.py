@@ -48,7 +48,7 @@ class Plant:
         self.frame = Frame(robot, end_effector)
         n = len(robot.joints)
         self._body = RigidBody(robot)
-        scales = self._per_joint("mass_scale") * (1 + scenario.mass_error * rng.uniform(-1, 1, n))
+        scales = self.per_joint("mass_scale") * (1 + scenario.mass_error * rng.uniform(-1, 1, n))
         self._unloaded = self._body.parameters()
         self._unloaded[:-n] *= np.repeat(scales[np.argsort(robot.order)], LINK_PARAMETERS)
         # A robot that carries its own weight knows its links, but not its payload.
@@ -62,10 +62,10 @@ class Plant:
             self.q,
             self.v,
             np.zeros(n),
-            self._per_joint("viscous"),
-            self._per_joint("coulomb"),
-            self._per_joint("spring"),
-            self._per_joint("cogging"),
+            self.per_joint("viscous"),
+            self.per_joint("coulomb"),
+            self.per_joint("spring"),
+            self.per_joint("cogging"),
             robot.min_position,
             robot.max_position,
             scenario.stiction,
@@ -76,7 +76,7 @@ class Plant:
         )
         self.reset()
 
-    def _per_joint(self, key: str) -> Array:
+    def per_joint(self, key: str) -> Array:
         values, n = getattr(self.scenario, key), len(self.robot.joints)
         if len(values) not in (1, n):
             raise InputError(
@@ -88,7 +88,8 @@ class Plant:
         if len(self.scenario.payload_offset) != 3:
             raise InputError("The plant's `payload_offset` needs three numbers: x, y and z.")
         payload = self.frame.point_mass(mass_kg, np.array(self.scenario.payload_offset))
-        self._body.set_parameters(self._unloaded + payload)
+        self.parameters = self._unloaded + payload
+        self._body.set_parameters(self.parameters)
 
     def reset(self) -> None:
         """Put the rig back to its start."""
@@ -98,7 +99,7 @@ class Plant:
         jitter = self._rng.normal(0.0, self.scenario.start_noise, (2, len(self.q)))
         span = np.where(self.robot.wraps, 0.0, self.robot.max_position - self.robot.min_position)
         low, high = self.robot.min_position + 0.05 * span, self.robot.max_position - 0.05 * span
-        self.q[:], self.v[:] = np.clip(self._per_joint("start") + jitter[0], low, high), jitter[1]
+        self.q[:], self.v[:] = np.clip(self.per_joint("start") + jitter[0], low, high), jitter[1]
 
     def measure(self) -> tuple[Array, Array]:
         """What the sensors report. A continuous joint reads from -π to π."""
