@@ -29,7 +29,8 @@ def random_chain(seed: int) -> dict[str, Any]:
     parts = []
     for i in range(n):
         moment = (masses[i:] + 0.15 * masses.sum() / (n - i)) @ np.cumsum(lengths[i:])
-        limit = f'<limit lower="-2.5" upper="2.5" effort="{moment * rng.uniform(20, 35)}" velocity="3"/>'
+        effort = moment * rng.uniform(20, 35)
+        limit = f'<limit lower="-2.5" upper="2.5" effort="{effort}" velocity="3"/>'
         axis = rng.choice(["0 1 0", "0 1 0", "0 0 1", "1 0 0"])
         parent, offset = (f"l{i - 1}", lengths[i - 1]) if i else ("base", 0)
         parts += [

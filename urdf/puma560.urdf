@@ -5,8 +5,8 @@
 
   Two links are mended so that strict loaders accept them. Link 1 gets 10 g on its axis and
   inertia about the two axes it never turns on, which changes no torque. Link 3 breaks the
-  triangle inequality, so its smallest moment goes from 0.0125 to 0.0201 kg m^2: the mass matrix
-  changes in the first joint's own entry alone, by at most 0.0076 kg m^2.
+  triangle inequality, so its smallest moment goes from 0.0125 to 0.0201 kg m^2: that
+  changes the mass matrix by at most 0.0076 kg m^2, and no gravity torque.
 -->
 <robot name="puma560">
   <link name="world"/>

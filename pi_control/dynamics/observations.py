@@ -9,6 +9,7 @@ from pi_control.dynamics.windows import Window
 from pi_control.gp.posterior import Observation, Posterior, predict
 from pi_control.numerics.compiled import Array
 
+_SMALL_ERROR = 0.25  # of the acceleration
 _PASSIVE_SHIFT = 3.0  # standard deviations of the noise
 _MAX_ERROR = 5.0  # standard deviations: an outlier counts against a model no more than this
 
@@ -56,6 +57,9 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     if basis.knows_drift:
         total = sensor_covariance + np.diag(result.variance - sensor_variance)
         correction = (mass * window.acceleration_variance).T @ np.linalg.solve(total, result.error)
+        # What the form of the model misses acts as noise too, as long as it is small.
+        bound = _SMALL_ERROR * window.briskness
+        correction += np.clip(np.linalg.solve(mass, result.error) - correction, -bound, bound)
         remaining = result.error - mass @ correction
         change = model.body.inertial_regressor(window.q, correction)
         for j in model.passive:

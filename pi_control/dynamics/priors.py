@@ -24,7 +24,7 @@ from pi_control.robot.robot import Robot
 
 _POSES = 12
 _MAX_MONOMIALS_PER_JOINT = 72
-_SIGNAL_SHARE = {"urdf": 0.02, "inertia": 0.07, "none": 0.15}  # of the torque scale
+_SIGNAL_SHARE = {"urdf": 0.003, "inertia": 0.07, "none": 0.15}  # of the torque scale
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
             weight_mean=mean,
             weight_root=scipy.linalg.block_diag(rigid_root, np.diag(std)),
         ),
-        relevance=np.concatenate([np.full(rigid, 0.5), np.zeros(2 * n), np.ones(n * len(drift))]),
+        relevance=np.concatenate([np.zeros(rigid + 2 * n), np.ones(n * len(drift))]),
         torque_scale=torque,
         acceleration_scale=acceleration,
         parameters=parameters,

@@ -36,6 +36,7 @@ class Window(NamedTuple):
     features: Array  # (n, P)
     targets: Array  # (n,) the torque that the URDF's part of the model leaves unexplained
     q: Array  # (n,)
+    briskness: Array  # (n,) the size of the acceleration
     acceleration_variance: Array  # (n,) that the sensors put into a window's mean
     sticking: Array  # (n,) the share of the time in which friction could point either way
     timing_error: Array  # (n,) the torque by which a wrong delay would put it out
@@ -46,7 +47,7 @@ class Windows:
         """The `delay` is estimated here, from the same bins."""
         self._model, self._efforts, self._delay = model, efforts, delay
         n, m, prior = model.n, model.m, model.prior
-        shapes = [(len(prior.basis.inputs),), (n, len(prior.relevance)), *[(n,)] * 5]
+        shapes = [(len(prior.basis.inputs),), (n, len(prior.relevance)), *[(n,)] * 6]
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         self._layout = list(zip([0, *ends[:-1]], ends, shapes, strict=True))
         # One packed Window for each of the last bins, in a ring.
@@ -149,7 +150,7 @@ def _differentiate(
             acceleration += share * (0.5 * (after[v] - before[v]) / dt - acceleration)
             variance *= 1.0 - share
         point[j], point[n + j], out.q[j] = middle[q], speed, middle[q]
-        out.acceleration_variance[j] = variance
+        out.briskness[j], out.acceleration_variance[j] = abs(acceleration), variance
         doubt = FRICTION_SPEED + 2.0 * math.sqrt(speed_variance)
         creeping = _STRIBECK_SHARE * math.exp(-abs(speed) / _STRIBECK_SPEED)
         out.sticking[j], out.timing_error[j] = 1.0 if abs(speed) < doubt else creeping, 0.0

@@ -11,7 +11,7 @@ from pi_control.numerics.compiled import Array
 
 _ITERATIONS = 15
 # The first guess is the centre of a log-normal prior, with these widths.
-_LENGTH_SPREAD, _SIGNAL_SPREAD, _NOISE_SPREAD, _WEIGHT_SPREAD = 0.5, 1.0, 1.5, 2.0
+_LENGTH_SPREAD, _SIGNAL_SPREAD, _NOISE_SPREAD, _WEIGHT_SPREAD = 0.5, 0.3, 1.5, 2.0
 
 
 class _Process(gpytorch.Module):

@@ -114,7 +114,7 @@ class GazeboBridge(RigNode):
     def _relay(self, state: Any) -> None:
         stamp, plant = state.header.stamp, self.plant
         t = stamp.sec + 1e-9 * stamp.nsec
-        if t == self._time:  # it repeats itself while paused
+        if t in (0.0, self._time):  # it repeats itself while paused
             return
         self._time = t
         axes = {joint.name: joint.axis1 for joint in state.joint}
@@ -135,7 +135,7 @@ class GazeboBridge(RigNode):
             rate = plant.scenario.sensor_rate
             self._stop = Stop(plant.robot, [self._model], self._holds, rate, self._effort)
             if math.isfinite(self._commanded_at) and self._effort.any():
-                self.get_logger().error("Commands have stopped, so the bridge stops the rig.")
+                self.get_logger().info("Commands have stopped, so the bridge stops the rig.")
         self._stop.sense(t, plant.q.copy(), plant.v.copy())
         self._apply(self._stop.step(t))
 

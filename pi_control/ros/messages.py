@@ -68,10 +68,13 @@ class Inbox:
         )
 
     def drain(self) -> None:
-        subscription = self.subscription
-        for _ in range(self._depth):
-            with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, False)
-            if taken is None:
-                return
-            self._handle(*taken)
+        drain(self.subscription, self._handle, self._depth)
+
+
+def drain(subscription: Any, handle: Callable[[Any, Any], Any], most: int) -> None:
+    for _ in range(most):
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, False)
+        if taken is None:
+            return
+        handle(*taken)

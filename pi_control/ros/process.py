@@ -1,5 +1,6 @@
 """Running one node as a process that has the last word on Ctrl-C and SIGTERM."""
 
+import importlib.metadata
 import logging
 import os
 import signal
@@ -41,7 +42,8 @@ def _shun_shared_memory() -> None:
     environment.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
     if environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST":  # it forces shared memory
         profile = str(resolve("package://pi_control/config/dds/loopback.xml").resolve(strict=True))
-        environment.update(dict.fromkeys(_PROFILE_VARIABLES, profile))
+        jazzy = int(importlib.metadata.version("rclpy").partition(".")[0]) < 9
+        environment[_PROFILE_VARIABLES[jazzy]] = profile
         environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SYSTEM_DEFAULT"
 
 

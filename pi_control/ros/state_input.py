@@ -1,17 +1,23 @@
 """The `joint_states` subscription."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
 from pi_control.control.samples import Sample, SampleAssembler
-from pi_control.ros.messages import Inbox, now_s, seconds
+from pi_control.ros.messages import Inbox, drain, now_s, seconds
 
 _DEPTH = 256
 _LISTENING_S = 0.3  # before we can say that no second publisher reports our joints
+
+
+def _call_back(subscription: Any, message: Any, _: Any) -> None:
+    subscription.callback(message)
 
 
 class StateInput:
@@ -23,7 +29,15 @@ class StateInput:
         self.on_arrival: Callable[[Callable[[], bool]], Any] = lambda receive: receive()
         self._listening_since = math.inf
         self._inbox = Inbox(node, JointState, "joint_states", _DEPTH, self._take, self._wake)
-        self.drain, self.topic = self._inbox.drain, self._inbox.subscription.topic_name
+        self.topic = self._inbox.subscription.topic_name
+
+    def drain(self) -> None:
+        """Take all that has come; first the simulated time, which stands still in a callback."""
+        if self._node.get_clock().ros_time_is_active:
+            for clock in self._node.subscriptions:
+                if clock.msg_type is Clock:
+                    drain(clock, functools.partial(_call_back, clock), 1)
+        self._inbox.drain()
 
     def listen(self, joints: Sequence[str], max_age_s: float) -> None:
         """Start afresh. What is queued has an unknown age, so it is dropped."""

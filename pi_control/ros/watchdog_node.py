@@ -97,9 +97,11 @@ class WatchdogNode(Node):
         if (sample := self._state.assembler.last) and not self._state.stale_joints():
             stop.sense(sample.t, sample.q, sample.v)
         self._stop, self._step_due = stop, time.monotonic()
-        asked = beat.mode == Mode.HANDING_OVER
-        reason = "asked us to" if asked else f"has been silent for {1e3 * silent_s:.0f} ms"
-        self.get_logger().error(f"Taking over the rig: the controller {reason}.")
+        if beat.mode == Mode.HANDING_OVER:
+            self.get_logger().info("Taking over the rig: the controller asked us to.")
+        else:
+            silence = f"the controller has been silent for {1e3 * silent_s:.0f} ms"
+            self.get_logger().error(f"Taking over the rig: {silence}.")
 
     def _announce(self) -> None:
         taken = [self._beat.epoch, *self._stop.effort] if self._beat and self._stop else [0.0]
