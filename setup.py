@@ -41,7 +41,7 @@ setup(
             "ros-std-srvs==5.5.1",
             *(f"ros-{name}-msgs==5.5.1" for name in MESSAGES),
         ],
-        "test": ["pytest", "threadpoolctl"],
+        "test": ["colcon-core", "colcon-ros", "pytest", "threadpoolctl"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

@@ -178,6 +178,19 @@ JOINT_PARAMETERS = {
 }
 
 
+def reference_tables() -> str:
+    """The tables of docs/parameters.md."""
+    lines = []
+    for prefix, parameters in (("", PARAMETERS), ("joint.NAME.", JOINT_PARAMETERS)):
+        lines += ["", "| Name | Default | Range | Live | Meaning |", "|---|---|---|---|---|"]
+        for name, p in parameters.items():
+            default = "" if p.default in (None, "", ()) else str(p.default).lower()
+            allowed = "{:g} to {:g}".format(*p.bounds) if p.bounds else ", ".join(p.choices)
+            cells = f"`{prefix}{name}`", default, allowed, "yes" * p.live, p.description
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
 def belongs_to_ros(name: str) -> bool:
     return name.partition(".")[0] in _ROS_PARAMETERS
 

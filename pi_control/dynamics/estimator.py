@@ -19,6 +19,7 @@ from pi_control.numerics.linalg import add_scaled, copy_vector
 
 _MAX_STEP_S = 0.025
 _ERROR_LIFETIME_S = 0.02  # of the part of the model's error that is taken as white
+_OFFSET_MEMORY_S = 3.0  # long, so that the offset can grow until a stuck joint breaks away
 _MAX_INNOVATION = 3.0  # in standard deviations: beyond it, the prediction is at fault
 
 
@@ -102,7 +103,7 @@ def _predict(
     min_noise: Array,
     dt: float,
 ) -> None:
-    n, decay = len(acceleration), math.exp(-dt / OFFSET_LIFETIME_S)
+    n, decay = len(acceleration), math.exp(-dt / _OFFSET_MEMORY_S)
     for i in range(n):
         copy_vector(jacobian[i], state.jacobian[i, : 2 * n])
         for j in range(n):
@@ -118,7 +119,7 @@ def _predict(
         for j in range(3 * n):
             state.covariance[i, j] *= decay
             state.covariance[j, i] *= decay
-        state.covariance[i, i] += (1.0 - decay**2) * error_variance[i - 2 * n]
+        state.covariance[i, i] += 2.0 * dt / OFFSET_LIFETIME_S * error_variance[i - 2 * n]
 
 
 @kernel

@@ -59,7 +59,11 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
         correction = (mass * window.acceleration_variance).T @ np.linalg.solve(total, result.error)
         # What the form of the model misses acts as noise too, as long as it is small.
         bound = _SMALL_ERROR * window.briskness
-        correction += np.clip(np.linalg.solve(mass, result.error) - correction, -bound, bound)
+        missed = np.linalg.solve(mass, result.error) - correction
+        size = np.linalg.norm(missed) + 1e-12
+        correction += (
+            np.clip(missed, -bound, bound) * min(2.0 * np.linalg.norm(bound) / size, 1.0) ** 2
+        )
         remaining = result.error - mass @ correction
         change = model.body.inertial_regressor(window.q, correction)
         for j in model.passive:
