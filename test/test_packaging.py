@@ -19,7 +19,7 @@ def test_colcon_builds_a_package_that_finds_its_own_files(tmp_path):
 
     prefix = tmp_path / "install" / "pi_control"
     (packages,) = prefix.glob("lib/python*/site-packages")
-    code = "import pi_control as p; print(p.Controller.from_config('puma560').settings.urdf, p.__file__)"
+    code = "import pi_control as p; p.Controller.from_config('puma560'); print(p.__file__)"
     environment = {**os.environ, "PYTHONPATH": f"{packages}:{os.environ.get('PYTHONPATH', '')}"}
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert str(packages) in output.decode()

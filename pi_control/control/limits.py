@@ -64,6 +64,14 @@ def _allowed_speed(room: float, max_speed: float, braking: float, lag_s: float) 
 
 
 @kernel
+def _allowed_acceleration(room: float, dt: float, easing_s: float) -> float:
+    """The acceleration that gains `room` of speed, if each unit of it takes `easing_s` to fade."""
+    if room == math.inf:
+        return room
+    return 2.0 * room / (dt + math.sqrt(dt * dt + 4.0 * easing_s * max(room, 0.0)))
+
+
+@kernel
 def _needed_change(
     limits: Array, actuated: Array, state: Array, acceleration: Array, dt: float, out: Array
 ) -> bool:
@@ -74,10 +82,12 @@ def _needed_change(
         q, v, lag_s = state[j], state[n + j], 2.0 * dt + reversal_s
         fastest = _allowed_speed(high - q, max_speed, braking, lag_s)
         slowest = -_allowed_speed(q - low, max_speed, braking, lag_s)
-        speed = v + dt * acceleration[j]
         # Half of any excess a step: taking all is unstable once the inertia is twice too large.
         fastest += 0.5 * max(v - fastest, 0.0) * (fastest >= max_speed)
         slowest += 0.5 * min(v - slowest, 0.0) * (slowest <= -max_speed)
-        out[i] = (min(max(speed, slowest), fastest) - speed) / dt
+        easing_s = reversal_s / braking
+        most = _allowed_acceleration(fastest - v, dt, easing_s)
+        least = -_allowed_acceleration(v - slowest, dt, easing_s)
+        out[i] = min(max(acceleration[j], least), most) - acceleration[j]
         needed = needed or out[i] != 0.0
     return needed

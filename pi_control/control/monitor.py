@@ -10,6 +10,7 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.robot import Robot
 
 _SLOW_SHARE = 0.3  # of the speed limits, while the model is surprised
+_EASED_S = 0.25  # under full effort for this long ends a stall
 _SLOWING_S, _RECOVERY_S = 0.15, 0.5
 _RACING, _MAX_RACING_S = 1.5, 0.15  # times the speed limit; for this long is a fault
 _STALL_EFFORT, _STALL_SPEED = 0.95, 0.02  # of the limit; rad/s or m/s
@@ -23,7 +24,7 @@ class Monitor:
 
     def reset(self) -> None:
         self._surprised_s = self._racing_s = 0.0
-        self._stalled_s = np.zeros(len(self._robot.actuated))
+        self._stalled_s, self._eased_s = np.zeros((2, len(self._robot.actuated)))
 
     def watch(self, v: Array, effort: Array, dt: float, patience_s: float) -> str:
         """Take one step's velocity and effort. Returns the fault, if there is one."""
@@ -33,9 +34,9 @@ class Monitor:
         else:
             self.speed_share += (1.0 - self.speed_share) * -math.expm1(-dt / _RECOVERY_S)
         self._surprised_s = max(self._surprised_s + (dt if surprised else -dt), 0.0)
-        pushing = np.abs(effort) > _STALL_EFFORT * robot.max_effort
+        self._eased_s = (self._eased_s + dt) * (np.abs(effort) < _STALL_EFFORT * robot.max_effort)
         self._stalled_s += dt
-        self._stalled_s *= pushing & (np.abs(v[robot.actuated]) < _STALL_SPEED)
+        self._stalled_s *= (self._eased_s < _EASED_S) & (np.abs(v[robot.actuated]) < _STALL_SPEED)
         excess = (np.abs(v) / robot.max_velocity)[robot.actuated]
         self._racing_s = max(self._racing_s + (dt if excess.max() > _RACING else -0.25 * dt), 0.0)
         if self._racing_s > _MAX_RACING_S:

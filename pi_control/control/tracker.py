@@ -18,6 +18,7 @@ from pi_control.numerics.linalg import wrap_angle
 
 MAX_GAP_S = 0.25  # nothing is learned or predicted across a longer silence
 _MIN_INTERVAL_S = 1e-5
+_MAX_SPEED = 1e3  # a faster reading is garbage, and counts as missing
 _MAX_WAITING = 10  # windows; more are learned without waiting for a step
 
 
@@ -47,6 +48,8 @@ class Tracker:
 
     def add(self, t: float, sample: Array, applied: Array | None) -> bool:
         """Take (q, v), which becomes ours; v may be NaN. Returns whether it was believed."""
+        velocities = sample[self._model.n :]
+        velocities[np.abs(velocities) > _MAX_SPEED] = np.nan
         dt, model, estimator = t - self.time, self._model, self.estimator
         if -MAX_GAP_S <= dt < _MIN_INTERVAL_S:
             self.unused["out of order"] += dt < 0.0
@@ -107,7 +110,8 @@ def _unwrap(
         # A collision can stop or reverse a joint, so the whole of its speed counts.
         speed = max(abs(state[n + j]), 0.0 if math.isnan(sample[n + j]) else abs(sample[n + j]))
         reach = 0.08 + 8.0 * noise[j] + 2.0 * speed * dt + 4.0 * acceleration_scale[j] * dt * dt
-        possible = possible and abs(step) <= reach
+        kick = 10.0 + 2.0 * abs(state[n + j]) + 20.0 * acceleration_scale[j] * dt
+        possible = possible and abs(step) <= reach and speed <= kick
     return possible
 
 

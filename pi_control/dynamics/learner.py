@@ -65,13 +65,17 @@ class Learner:
         self.detector.restart(settled=False)
 
     def add(self, window: Window) -> None:
+        knowledge, validity = self._knowledge, self._model.validity
+        validity.move_to(window.q)
+        if not validity.holds_here(knowledge.weights):
+            knowledge.weights = self._model.install(knowledge.posterior)
         row, result, sensor_variance = observe(self._model, window)
         self._track_error(result, sensor_variance)
         held = self.detector.hold(window, self.surprise)
         if not self.enabled or self._switch_back(row, result):
             return
         if not held:
-            self._learn(row, result, window.q)
+            self._learn(row, result)
         elif (windows := self.detector.lasting_change()) is not None:
             before, after = self.snapshot(), self.snapshot()
             reopen(after, self._model.prior)
@@ -81,7 +85,7 @@ class Learner:
             self.changes += 1
         for _ in range(min(len(self._backlog), 2)):
             old = self._backlog.popleft()
-            self._learn(*observe(self._model, old)[:2], window.q)
+            self._learn(*observe(self._model, old)[:2])
 
     def refit(self) -> None:
         """Refit now, in this process."""
@@ -114,7 +118,7 @@ class Learner:
                 return True
         return False
 
-    def _learn(self, row: Observation, result: Score, q: Array) -> None:
+    def _learn(self, row: Observation, result: Score) -> None:
         knowledge = self._knowledge
         # Sitting still yields noise alone. Learning it for ever would drag the weights away.
         noise_variance = result.variance - result.model_variance
@@ -126,7 +130,6 @@ class Learner:
         self._fresh.append(Scored(row, log_density, learned))
         if learned:
             update(knowledge.posterior, row)
-            self._model.validity.move_to(q)
             knowledge.weights = self._model.install(knowledge.posterior)
         knowledge.windows_seen += 1
         if self._candidate is None:

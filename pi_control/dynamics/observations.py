@@ -57,13 +57,12 @@ def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Ar
     if basis.knows_drift:
         total = sensor_covariance + np.diag(result.variance - sensor_variance)
         correction = (mass * window.acceleration_variance).T @ np.linalg.solve(total, result.error)
-        # What the form of the model misses acts as noise too, as long as it is small.
-        bound = _SMALL_ERROR * window.briskness
-        missed = np.linalg.solve(mass, result.error) - correction
-        size = np.linalg.norm(missed) + 1e-12
-        correction += (
-            np.clip(missed, -bound, bound) * min(2.0 * np.linalg.norm(bound) / size, 1.0) ** 2
-        )
+        if not model.passive:
+            # What the form of the model misses acts as noise too, as long as it is small.
+            bound = _SMALL_ERROR * window.briskness
+            missed = np.linalg.solve(mass, result.error) - correction
+            share = min(2.0 * np.linalg.norm(bound) / (np.linalg.norm(missed) + 1e-12), 1.0)
+            correction += share**2 * np.clip(missed, -bound, bound)
         remaining = result.error - mass @ correction
         change = model.body.inertial_regressor(window.q, correction)
         for j in model.passive:

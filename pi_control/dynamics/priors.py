@@ -83,6 +83,8 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
     else:
         changeable = slice(2 * n, len(mean))
         change_root = np.diag(0.3 * std[changeable])
+    # A passive joint's equation holds the masses near their guess, so that must be able to give.
+    give = 0.5 if len(robot.actuated) < n else 0.0
     inputs, length_scales = _inputs(robot, speed, with_effort=name == "none")
     return Prior(
         basis=Basis(
@@ -102,7 +104,7 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
             weight_mean=mean,
             weight_root=scipy.linalg.block_diag(rigid_root, np.diag(std)),
         ),
-        relevance=np.concatenate([np.zeros(rigid + 2 * n), np.ones(n * len(drift))]),
+        relevance=np.concatenate([np.full(rigid, give), np.zeros(2 * n), np.ones(n * len(drift))]),
         torque_scale=torque,
         acceleration_scale=acceleration,
         parameters=parameters,

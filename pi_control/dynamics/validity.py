@@ -11,6 +11,7 @@ from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
 _MIN_SHARE = 0.05  # of the URDF's mass, and of its mass matrix
 _TRUSTED = 0.6, 1.3  # of the URDF's inertia: beyond this, the data must be sure
 _CAUTION_SIGMAS = 2.0
+_MAX_GROWTH, _MAX_SHRINKING = 0.6, 0.9  # of the inertia, at one update
 _CUTTING_ROUNDS = 6
 
 
@@ -33,7 +34,6 @@ class Validity:
         # Relative to the URDF's, mass matrices are I + slopes · weights. The last is the robot's.
         slopes = _relative(prior.mass_matrices, prior.mass_slopes)
         self._slopes = np.concatenate([slopes, slopes[:1]])
-        self._margins = (1 - 0.5 * _MIN_SHARE) * np.eye(n)
 
     def move_to(self, q: Array) -> None:
         """Say where the robot is, since the inertia matters most there."""
@@ -43,6 +43,12 @@ class Validity:
             self._slopes[-1:] = _relative(
                 urdf_mass[None], slopes[None, ..., self._prior.basis.rigid_columns]
             )
+
+    def holds_here(self, weights: Array) -> bool:
+        slopes = self._slopes[-1]
+        return bool(
+            np.linalg.eigvalsh(slopes @ weights[: slopes.shape[-1]])[0] > 0.5 * _MIN_SHARE - 1
+        )
 
     def nearest_valid(self, posterior: Posterior, last_valid: Array) -> Array:
         """The most probable weights within the bounds; `last_valid` if there are none."""
@@ -57,13 +63,17 @@ class Validity:
             if not len(cuts):
                 break
             rows, floors = np.vstack([rows, cuts]), np.append(floors, cut_floors)
-        else:
-            for _ in range(8):
-                if np.linalg.eigvalsh(self._margins + self._slopes @ weights[:rigid]).min() > 0:
-                    break
-                weights = 0.7 * weights
         np.maximum(weights[self._friction], 0.0, out=weights[self._friction])
-        return weights
+        if not rigid:
+            return weights
+        # One window can mislead: go only so far that no inertia jumps or vanishes at once.
+        last = np.eye(len(self._slopes[0])) + self._slopes @ last_valid[:rigid]
+        if not np.linalg.eigvalsh(last).min() > 0.0:  # valid where the robot was, but not here
+            last_valid, last = self._prior.guess.weight_mean, np.eye(last.shape[1])[None]
+        change = self._slopes @ (weights - last_valid)[:rigid]
+        ratios = np.linalg.eigvalsh(_relative(last, change[..., None])[..., 0])
+        excess = max(ratios[-1, -1] / _MAX_GROWTH, -ratios.min() / _MAX_SHRINKING, 1.0)
+        return last_valid + (weights - last_valid) / excess
 
     def _cuts(self, posterior: Posterior, weights: Array) -> tuple[Array, Array]:
         """Bounds on the inertia in those directions in which `weights` break them."""
