@@ -6,17 +6,11 @@ from ros_rig import PROGRAM
 
 from pi_control.cli.main import main
 
+WIDE_TIMEOUTS = ["--set", "watchdog_timeout=0.5", "--set", "state_timeout=0.5"]
+
 
 def test_the_demo_swings_up_across_processes_and_draws_it(tmp_path):
-    line = [
-        *PROGRAM,
-        "demo",
-        "cartpole",
-        "--set",
-        "watchdog_timeout=0.5",
-        "--set",
-        "state_timeout=0.5",
-    ]
+    line = [*PROGRAM, "demo", "cartpole", *WIDE_TIMEOUTS]
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "missed deadlines" in result.stdout
@@ -24,10 +18,10 @@ def test_the_demo_swings_up_across_processes_and_draws_it(tmp_path):
 
 
 def test_the_demo_fails_without_learning(tmp_path):
-    line = [*PROGRAM, "demo", "cartpole", "--no-learning", "--timeout", "6"]
+    line = [*PROGRAM, "demo", "cartpole", "--no-learning", "--timeout", "6", *WIDE_TIMEOUTS]
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert result.returncode == 1
-    assert "Failed." in result.stdout
+    assert "Goal 1 was not held" in result.stdout
 
 
 @pytest.mark.parametrize("rig", ["cartpole", "puma560"])

@@ -224,6 +224,9 @@ def test_an_arm_takes_every_kind_of_goal_and_saves_its_model(make_bench, tmp_pat
     bench.send("trajectory", JointTrajectory(joint_names=names, points=points))
     bench.holds(PUMA_POSE + 0.2, 0.005, 0.3)
 
+    bench.send("trajectory", JointTrajectory(joint_names=names, points=points * 3000))
+    bench.until(lambda: "Send fewer points" in bench.message)
+
     pose = PoseStamped()
     pose.header.frame_id, pose.pose.orientation.w = "world", 0.0
     pose.pose.position.x, pose.pose.position.y, pose.pose.position.z = place

@@ -176,6 +176,21 @@ def test_an_arm_is_held_through_deactivation_a_kill_and_a_restart(make_bench):
     assert np.abs(np.diff([effort[1] for _, effort in bench.commands])).max() <= 20.0 + 1e-6
 
 
+def test_an_arm_is_taken_back_from_a_watchdog_that_dies(make_bench):
+    bench = make_bench("puma560")
+    process = bench.activate(watchdog=True, watchdog_timeout=0.15)
+    bench.spin(0.5)
+    process.send_signal(signal.SIGSTOP)
+    bench.spin(0.5)
+    process.send_signal(signal.SIGCONT)
+    bench.until(lambda: "watchdog has taken over" in bench.message)
+    bench.processes["watchdog"].kill()
+    bench.spin(0.3)
+    count = len(bench.commands)
+    bench.until(lambda: len(bench.commands) > count + 20)
+    assert_arm_held(bench)
+
+
 def test_a_trajectory_controller_outlives_our_host(make_bench):
     bench = make_bench("puma560")
     bench.onboard = TrajectoryController(P_GAINS, D_GAINS)

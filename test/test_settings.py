@@ -61,6 +61,7 @@ def test_a_config_saved_as_utf_16_means_the_same(load):
         ("ros__parameters", "ros_parameters", "outside `ros__parameters`"),
         ("    rate", "    rate: 50\n    rate", "`rate` is set twice"),
         ("    rate", "\trate", "indent with spaces"),
+        ("100.0", "", "`rate` has no value"),
         ("arm.urdf", "missing.urdf", "Cannot read"),
         ("[0.0, 0.5]", "[0.0]", "The goal"),
         ("[shoulder, elbow]", "shoulder, elbow", "must be a list"),

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from pi_control.control.schema import flatten
-from pi_control.control.settings import Settings
+from pi_control.control.settings import JOINT_PARAMETERS, PARAMETERS, Settings
 from pi_control.errors import InputError, suggest
 from pi_control.resources import read_bytes, resolve, share_directory
 from pi_control.robot.robot import Robot, build_robot
@@ -47,7 +47,7 @@ def read_yaml(path: Path) -> Mapping[Any, Any]:
     try:
         document = yaml.load(read_bytes(path), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
-        hint = "Save it as UTF-8, and indent with spaces."
+        hint = "Fix it there. The file must be UTF-8, and indent with spaces."
         raise InputError(f"{path} is not valid YAML: {error}\n{hint}") from error
     if not isinstance(document, Mapping):
         raise InputError(f"{path} holds no `key: value` lines. Check the path.")
@@ -84,6 +84,9 @@ def read_sections(path: Path) -> dict[str, dict[str, Any]]:
             and "://" not in value
         ):
             value = str(path.absolute().parent / resolve(value))
+        declared = {**PARAMETERS, **JOINT_PARAMETERS}.get(key.rpartition(".")[2])
+        if value is None and declared and declared.kind is not str:
+            raise InputError(f"{path}: `{key}` has no value. Give it one, or delete the line.")
         if value is not None and value != []:
             sections.setdefault(node.replace(".", "/"), {})[key] = value
     return sections

@@ -84,7 +84,8 @@ class Stop:
         """Take a sample; v, and the first t, may be NaN. An impossible jump is passed over."""
         dt, step, trust = t - self._sample_time, self._robot.difference(q, self.q), 1.0
         reach = _JUMP + 2.0 * np.fmax(np.abs(self.v), np.abs(v)) * (dt if dt >= 0 else _BLIND_S)
-        if self._sensed and not abs(dt) > _BLIND_S and (np.abs(step) > reach).any():
+        recent = self._sensed and self._blind_s <= _BLIND_S and not abs(dt) > _BLIND_S
+        if recent and (np.abs(step) > reach).any():
             return
         if np.isnan(v).any():
             if abs(dt) < 0.5 * self._dt:

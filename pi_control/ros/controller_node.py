@@ -111,7 +111,7 @@ class ControllerNode(LifecycleNode):
             effort = self._link.effort
         if effort is not None and len(effort) != len(controller.actuated_joints):
             effort = None
-        self._drive = Drive(self, controller, self._state, output, self._link, effort)
+        self._drive = Drive(controller, self._state, output, self._link, effort)
         self._close_retired_output()
         self._active, self._fault, self._waiting = True, "", ""
         self._starter.cancel()
@@ -125,7 +125,7 @@ class ControllerNode(LifecycleNode):
             drive, period_s = self._drive, 1.0 / self._controller.settings.rate
             drive.stop()
             self._replace_timer(
-                steady_timer(self, period_s, drive.keep) if drive.commanding else None
+                None if drive.finished else steady_timer(self, period_s, drive.keep)
             )
             self._setup.services.save()
         return SUCCESS

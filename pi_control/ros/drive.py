@@ -1,7 +1,6 @@
 """One activation of the controller: from its first command to the end of its stop."""
 
 import time
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,6 @@ class FaultError(Exception):
 class Drive:
     def __init__(
         self,
-        node: Any,
         controller: Controller,
         state: StateInput,
         output: EffortOutput,
@@ -31,7 +29,7 @@ class Drive:
         effort: Array | None,
     ) -> None:
         """`effort` is the one in force, if we know it."""
-        self._log, self._controller, self._state = node.get_logger(), controller, state
+        self._controller, self._state = controller, state
         self._output, self._link = output, link
         self._watched = link.alive()
         self._stop: Stop | None = None
@@ -51,6 +49,10 @@ class Drive:
     @property
     def commanding(self) -> bool:
         return self._beat.mode == Mode.COMMANDING
+
+    @property
+    def finished(self) -> bool:
+        return self._beat.mode == Mode.IDLE
 
     @property
     def effort(self) -> Array:
@@ -108,6 +110,8 @@ class Drive:
 
     def keep(self) -> None:
         """One period of the stop."""
+        if self._beat.mode == Mode.HANDING_OVER and not self._link.alive():
+            self._take_back()
         stop = self._stop
         if stop is None or not self.commanding:
             return
@@ -124,7 +128,8 @@ class Drive:
         """Call this often, from the thread that commands."""
         if self._link.silent_s > 0.5 * BEAT_PERIOD_S:
             self._in_command()
-            self._link.beat(self._beat)
+            if self._beat.mode != Mode.HANDING_OVER:
+                self._link.beat(self._beat)
 
     def hand_over(self) -> bool:
         """Ask the watchdog to take the rig. Returns whether it did."""
@@ -138,6 +143,16 @@ class Drive:
         if taken:
             self._beat = self._beat._replace(mode=Mode.HANDING_OVER)
         return taken
+
+    def _take_back(self) -> None:
+        """The watchdog has died with the rig in its hands."""
+        self._state.drain()
+        effort, self._watched = self._link.effort, False
+        self._controller.reset(effort)
+        self._stop = self._controller.stop()
+        if (sample := self._state.assembler.last) and not self._state.stale_joints():
+            self._stop.sense(sample.t, sample.q, sample.v)
+        self._beat = self._beat._replace(epoch=time.time(), mode=Mode.COMMANDING)
 
     def _in_command(self) -> bool:
         """After a hang the watchdog may be commanding, so nothing is sent before we know."""

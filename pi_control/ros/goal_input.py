@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
@@ -15,7 +16,7 @@ from pi_control.errors import InputError, suggest
 from pi_control.ros.messages import now_s, seconds
 from pi_control.ros.state_input import StateInput
 
-MAX_POINTS = 20_000
+MAX_BYTES = 250_000  # unpacking a larger message would hold up the control loop
 
 
 class GoalInput:
@@ -33,7 +34,7 @@ class GoalInput:
             (JointTrajectory, "~/trajectory", self._set_trajectory),
         ]
         self._subscriptions = [
-            node.create_subscription(kind, topic, self._guarded(topic, handle), 4)
+            node.create_subscription(kind, topic, self._guarded(kind, topic, handle), 4, raw=True)
             for kind, topic, handle in topics
         ]
 
@@ -41,10 +42,14 @@ class GoalInput:
         for subscription in self._subscriptions:
             self._node.destroy_subscription(subscription)
 
-    def _guarded(self, topic: str, handle: Callable[[Any], None]) -> Callable[[Any], None]:
-        def take(message: Any) -> None:
+    def _guarded(
+        self, kind: Any, topic: str, handle: Callable[[Any], None]
+    ) -> Callable[[Any], None]:
+        def take(raw: bytes) -> None:
             try:
-                handle(message)
+                if len(raw) > MAX_BYTES:
+                    raise InputError(f"It is over {MAX_BYTES:,} bytes. Send fewer points.")
+                handle(deserialize_message(raw, kind))
                 self.last_refusal = ""
             except InputError as error:
                 self.last_refusal = str(error)
@@ -93,8 +98,6 @@ class GoalInput:
 
     def _set_trajectory(self, message: Any) -> None:
         columns, points = self._columns(message.joint_names), message.points
-        if len(points) > MAX_POINTS:
-            raise InputError(f"It has over {MAX_POINTS:,} points. Send it in parts.")
         moving = any(len(point.velocities) for point in points)
         sizes = {(len(p.positions), len(p.velocities)) for p in points}
         if sizes != {(len(columns), len(columns) * moving)}:

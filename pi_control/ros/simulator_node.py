@@ -10,7 +10,7 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
 from pi_control.numerics.compiled import Array
-from pi_control.ros.messages import COMMAND_QOS, Inbox, seconds
+from pi_control.ros.messages import COMMAND_QOS, Inbox, now_s, seconds
 from pi_control.sim.plant import Plant
 
 TRUTH_TOPIC = "pi_simulator/truth"
@@ -48,7 +48,9 @@ class RigNode(Node):
     def _take_command(self, message: Any, info: Any) -> None:
         effort, limit = np.array(message.data), self.plant.robot.max_effort
         if effort.shape == limit.shape and np.isfinite(effort).all():
-            self.command(np.clip(effort, -limit, limit), 1e-9 * info["received_timestamp"])
+            self.command(
+                np.clip(effort, -limit, limit), 1e-9 * info["received_timestamp"] or now_s(self)
+            )
 
     def _message(self, stamp: Any, q: Array, v: Array) -> Any:
         names = list(self.plant.robot.joints)

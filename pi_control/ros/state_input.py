@@ -59,7 +59,7 @@ class StateInput:
             rejected = f" Rejected: {dict(assembler.rejected)}." if assembler.rejected else ""
             return (
                 f"{self.topic} has no fresh state for {stale or 'all joints at once'}. "
-                f"Check the driver, the joint names and use_sim_time.{rejected}"
+                f"Check the driver, the joint names, use_sim_time and state_timeout.{rejected}"
             )
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         if len(publishers) > 1 and assembler.has_rivals(now):
