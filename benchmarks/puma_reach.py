@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 import pi_control.gp.fit  # noqa: F401  # loaded once, before the workers fork
 from pi_control.sim.episodes import run_trial
 
-NO_ROTORS = {f"joint.joint{j}.rotor_inertia": 0.0 for j in range(1, 7)}
+NO_ROTORS = {f"joint.joint{j}.rotor_inertia": None for j in range(1, 7)}
 ROWS: list[tuple[str, int, dict[str, Any]]] = [
     ("`urdf`", 1, {}),
     ("`urdf`, learning off", 1, {"learning": False}),

@@ -1,7 +1,8 @@
 """Default settings on arms that nothing was tuned for: hold for 1 s, then reach for 2 s.
 
 Each plant has masses off by up to 30%, a payload and friction. A geared one also has rotor
-inertias that its URDF lacks. With example-robot-data installed, its Panda and UR5 run too.
+inertias that its URDF lacks. A direct one has none, which is declared to the controller or not.
+With example-robot-data installed, its Panda and UR5 run too.
 
 python benchmarks/unseen_arms.py
 """
@@ -41,10 +42,17 @@ def random_chain(seed: int) -> dict[str, Any]:
 
 
 def outcome(
-    description: dict[str, Any] | None, geared: bool, learning: bool, seed: int
+    description: dict[str, Any] | None, drive: str, learning: bool, seed: int
 ) -> list[float]:
     options = {"gravity_compensated": seed % 3 == 0, "seed": seed, "learning": learning}
-    controller = Controller.from_config(**(description or random_chain(seed)), **options)
+    description = description or random_chain(seed)
+    rotors = {
+        name: {"rotor_inertia": 0} for name in description["joints"] if drive == "direct, declared"
+    }
+    controller, geared = (
+        Controller.from_config(**description, **options, joint=rotors),
+        drive == "geared",
+    )
     robot, rng = controller.robot, np.random.default_rng([seed, 2])
     n, middle = len(robot.joints), 0.5 * (robot.min_position + robot.max_position)
     model = robot.model.copy()
@@ -58,7 +66,10 @@ def outcome(
         start=tuple(middle + rng.uniform(-0.7, 0.7, n)),
     )
     plant = Plant(
-        dataclasses.replace(robot, model=model), scenario, rng, options["gravity_compensated"]
+        dataclasses.replace(robot, model=model, assumed_rotors=np.zeros(n)),
+        scenario,
+        rng,
+        options["gravity_compensated"],
     )
     start, loop = plant.q.copy(), Loop(controller, plant).run(1.0)
     drift, goal = np.abs(loop.positions - start).max(), start + rng.uniform(-0.7, 0.7, n)
@@ -92,10 +103,15 @@ header(
     "faults",
 )
 for name, description in ARMS.items():
-    for geared, learning in ((True, True), (True, False), (False, True), (False, False)):
-        run = functools.partial(outcome, description, geared, learning)
+    for drive, learning in (
+        ("geared", True),
+        ("geared", False),
+        ("direct", True),
+        ("direct, declared", True),
+    ):
+        run = functools.partial(outcome, description, drive, learning)
         drift, error, speed, faults = np.transpose(in_parallel(run, SEEDS))
-        kind = "geared" if geared else "direct", "on" if learning else "off"
+        kind = drive, "on" if learning else "off"
         row(
             name,
             *kind,

@@ -11,6 +11,13 @@ def test_the_first_reach_ends_within_a_millimetre():
     assert np.median(errors) < 0.001
 
 
+def test_a_geared_arm_needs_no_rotor_inertias_in_its_config():
+    plant = simulated("puma560")[1]
+    bare = {f"joint.joint{j}.rotor_inertia": None for j in range(1, 7)}
+    reach(Controller.from_config("puma560", **bare), plant, PUMA_POSE)
+    np.testing.assert_allclose(plant.q, PUMA_POSE, atol=0.003)
+
+
 def test_a_pose_goal_is_reached_in_position_and_orientation():
     loop = Loop(*simulated("puma560")).run(0.1)
     pose = loop.plant.frame.pose(PUMA_POSE)

@@ -183,7 +183,9 @@ class Controller:
             speed_share = 1.0 if settings.expect_contact else self.monitor.speed_share
             law = self.pilot.steer(now, tracker.delay, start, speed_share, in_budget)
             fault = "The planner found no finite plan." if law is None else self._watch(start)
-            share = settings.excitation if self.learner.enabled else 0.0
+            # A trajectory excites the rig by itself, and is meant to be followed closely.
+            excites = self.learner.enabled and not isinstance(self.pilot.goal, TrajectoryGoal)
+            share = settings.excitation if excites else 0.0
             self._law, self._probe = law, self._excitation.effort(now, start.state, share, self._dt)
             if fault:
                 self.fault, self._stop = fault, self.stop(now - tracker.time)

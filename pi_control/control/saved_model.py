@@ -95,7 +95,7 @@ class SavedModel:
 def identity_of(robot: Robot, settings: Settings) -> dict[str, Any]:
     """What a model depends on. Limits and weights may change under it."""
     probes = np.sin(1.7 * np.arange(9 * len(robot.joints))).reshape(3, 3, -1)
-    body = RigidBody(robot)
+    body = RigidBody(dataclasses.replace(robot, assumed_rotors=0 * robot.assumed_rotors))
     return {
         "joints": list(robot.joints),
         "actuated_joints": list(robot.actuated_joints),

@@ -85,11 +85,11 @@ class Settings:
         float, 1.0, "Cost of position error, per rad² or m² and s.", bounds=(0.0, 10.0), live=True
     )
     velocity_weight: float = parameter(
-        float, 0.004, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
+        float, 0.0015, "Cost of velocity error, per (rad/s)² and s.", bounds=(0.0, 0.5), live=True
     )
     acceleration_weight: float = parameter(
         float,
-        0.001,
+        0.0003,
         "Cost per s of a brisk acceleration of a motor's joint. Higher is gentler.",
         bounds=(0.0, 0.1),
         live=True,
@@ -171,7 +171,9 @@ JOINT_PARAMETERS = {
     "max_velocity": Parameter(float, None, "Replaces the URDF's limit, rad/s or m/s.", _POSITIVE),
     "min_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
     "max_position": Parameter(float, None, "Replaces the URDF's limit, rad or m."),
-    "rotor_inertia": Parameter(float, None, "At the joint, kg·m² or kg.", (0.0, 1e6)),
+    "rotor_inertia": Parameter(
+        float, None, "At the joint, kg·m² or kg. Default: learned; 0 for none.", (0.0, 1e6)
+    ),
     "p_gain": Parameter(float, None, "The trajectory controller's own P gain.", (0.0, 1e9)),
     "d_gain": Parameter(float, None, "The trajectory controller's own D gain.", (0.0, 1e9)),
     "locked_position": Parameter(float, None, "Where a joint outside `joints` stands. Default: 0."),

@@ -55,6 +55,7 @@ class LearnedModel:
         weightless = gravity_compensated and m == n
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
         self.prior = saved_prior or build_prior(prior, robot, self.body)
+        self.body.set_parameters(self.prior.parameters)
         self.max_points = max_points
         self.validity = Validity(self.prior, self.body)
         posterior = prior_posterior(self.prior.guess, max_points)

@@ -204,7 +204,8 @@ def _parameter_spread(robot: Robot, body: RigidBody, masses: Array) -> tuple[Arr
 
     rotor = 0.05 * np.diagonal(masses, axis1=1, axis2=2).mean(axis=0)
     rotor[robot.actuated] += robot.revolute[robot.actuated] * robot.max_effort / 200.0
-    rotor = np.where(parameters[-n:] > 0, 0.3 * parameters[-n:], rotor[np.argsort(robot.order)])
+    given = robot.model.armature
+    rotor = np.where(given > 0, 0.3 * given, rotor[np.argsort(robot.order)])
 
     payload_root = np.diag(np.concatenate([(payload[:, None] * levers).ravel(), np.zeros(n)]))
     own_root = np.diag(np.concatenate([(misplaced[:, None] * levers).ravel(), rotor]))

@@ -1,6 +1,7 @@
 """Keeping the learned weights physically possible."""
 
 import numpy as np
+import scipy.linalg
 from scipy.optimize import nnls
 
 from pi_control.dynamics.priors import Prior
@@ -12,6 +13,7 @@ _MIN_SHARE = 0.05  # of the URDF's mass, and of its mass matrix
 _TRUSTED = 0.6, 1.3  # of the URDF's inertia: beyond this, the data must be sure
 _CAUTION_SIGMAS = 2.0
 _MAX_GROWTH, _MAX_SHRINKING = 0.6, 0.9  # of the inertia, at one update
+_BEYOND_DOUBT = 4.0  # standard deviations
 _CUTTING_ROUNDS = 6
 
 
@@ -72,8 +74,20 @@ class Validity:
             last_valid, last = self._prior.guess.weight_mean, np.eye(last.shape[1])[None]
         change = self._slopes @ (weights - last_valid)[:rigid]
         ratios = np.linalg.eigvalsh(_relative(last, change[..., None])[..., 0])
-        excess = max(ratios[-1, -1] / _MAX_GROWTH, -ratios.min() / _MAX_SHRINKING, 1.0)
+        excess = max(
+            ratios[-1, -1] / self._allowed_growth(posterior, last[-1], change[-1]),
+            -ratios.min() / _MAX_SHRINKING,
+            1.0,
+        )
         return last_valid + (weights - last_valid) / excess
+
+    def _allowed_growth(self, posterior: Posterior, last: Array, change: Array) -> float:
+        """Little, unless the data put the fastest-growing inertia far beyond doubt."""
+        growth, directions = scipy.linalg.eigh(change, last)
+        along = directions[:, -1]
+        row = np.einsum("i,j,ijp->p", along, along, self._slopes[-1])
+        doubt = np.linalg.norm(row @ posterior.weight_root[: len(row)])
+        return max(_MAX_GROWTH, 0.3 * (growth[-1] - _BEYOND_DOUBT * doubt))
 
     def _cuts(self, posterior: Posterior, weights: Array) -> tuple[Array, Array]:
         """Bounds on the inertia in those directions in which `weights` break them."""

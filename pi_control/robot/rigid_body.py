@@ -39,6 +39,7 @@ class RigidBody:
 
     def __init__(self, robot: Robot, gravity: bool = True) -> None:
         self._model = model = pin.Model(robot.model)
+        model.armature = model.armature + robot.assumed_rotors
         if not gravity:
             model.gravity = pin.Motion.Zero()
         self._data = data = model.createData()

@@ -13,6 +13,8 @@ from pi_control.errors import InputError, raise_problems, suggest
 from pi_control.numerics.compiled import Array
 from pi_control.robot.urdf import MOVING_TYPES, UrdfJoint, moving_joints, rigid_body_xml
 
+_MAX_DRIVE_ACCELERATION = 2500.0  # rad/s² or m/s²
+
 Overrides = Mapping[str, Mapping[str, float]]
 
 
@@ -37,6 +39,7 @@ class Robot:
     friction: Array  # (n,) the URDF's Coulomb friction
     model: Any  # pinocchio.Model, in Pinocchio's order
     order: Array  # (n,) each joint's index in that model
+    assumed_rotors: Array  # (n,) rotor inertia that nobody gave, in Pinocchio's order
 
     @property
     def actuated_joints(self) -> tuple[str, ...]:
@@ -78,7 +81,7 @@ def build_robot(
     def column(key: str, names: Sequence[str]) -> Array:
         return np.array([limits[name][key] for name in names], dtype=float)
 
-    return Robot(
+    robot = Robot(
         joints=tuple(joints),
         actuated=np.array([joints.index(name) for name in actuated_joints]),
         revolute=np.array([described[name].kind != "prismatic" for name in joints]),
@@ -92,7 +95,25 @@ def build_robot(
         friction=np.array([max(described[name].friction, 0.0) for name in joints]),
         model=model,
         order=np.array([model.getJointId(name) - 1 for name in joints]),
+        assumed_rotors=np.zeros(len(joints)),
     )
+    _assume_rotors(robot, overrides)
+    return robot
+
+
+def _assume_rotors(robot: Robot, overrides: Overrides) -> None:
+    """Give a motor of unknown rotor inertia enough that it is no quicker than real drives are.
+
+    Without its rotor a geared wrist looks so light that no planned effort beats its friction.
+    """
+    data, poses = robot.model.createData(), robot.sample_positions(12)[:, np.argsort(robot.order)]
+    own = np.min(
+        [np.atleast_2d(pin.crba(robot.model, data, q)).diagonal().copy() for q in poses], axis=0
+    )
+    for j, effort in zip(robot.actuated, robot.max_effort, strict=True):
+        if "rotor_inertia" not in overrides.get(robot.joints[j], {}):
+            index = robot.order[j]
+            robot.assumed_rotors[index] = max(effort / _MAX_DRIVE_ACCELERATION - own[index], 0.0)
 
 
 def _naming_problems(
