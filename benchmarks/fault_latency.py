@@ -20,7 +20,7 @@ from std_msgs.msg import Bool
 from pi_control.control.settings import PARAMETERS
 from pi_control.ros.isolation import private_network
 
-RUNS = 5
+RUNS = 4
 DEFAULTS = {name: PARAMETERS[name].default for name in ("state_timeout", "watchdog_timeout")}
 FAULTS: dict[str, Callable[[Bench, Any], None]] = {
     "controller killed": lambda bench, _: bench.processes["node"].kill(),

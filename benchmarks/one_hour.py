@@ -1,5 +1,7 @@
 """Memory and step time over one simulated hour, with a new goal every 10 s.
 
+Step time is processor time, and includes the refits, which run inside `step` here.
+
 python benchmarks/one_hour.py [RIG]
 """
 
@@ -24,9 +26,9 @@ for minutes in range(10, 61, 10):
             goal = centre.copy()
             goal[plant.robot.actuated] += rng.uniform(-0.5, 0.5, len(plant.robot.actuated))
             controller.set_goal(goal)
-        sample, began = plant.measure(), time.perf_counter()
+        sample, began = plant.measure(), time.thread_time()
         effort = controller.step(step / 50, *sample)
-        times_ms[k], step = 1e3 * (time.perf_counter() - began), step + 1
+        times_ms[k], step = 1e3 * (time.thread_time() - began), step + 1
         plant.advance(effort, 0.02)
         if k % 500 == 499:
             miss = plant.frame.pose(plant.q)[:3, 3] - plant.frame.pose(goal)[:3, 3]

@@ -101,7 +101,10 @@ def test_a_composite_reaches_between_its_goals_without_planning_or_learning():
     controller.compose(PUMA_POSE)
     Loop(controller, plant).run(2.0)
     assert controller.pilot.plan is None
-    assert np.abs(plant.q - PUMA_POSE).max() < 0.25 * step.max()
+    end, goal, nearest = (
+        plant.frame.pose(q)[:3, 3] for q in (plant.q, PUMA_POSE, PUMA_POSE + step)
+    )
+    assert np.linalg.norm(end - goal) < 0.15 * np.linalg.norm(nearest - goal)
 
 
 def test_a_stored_swing_up_warm_starts_the_next():

@@ -78,7 +78,7 @@ class Pilot:
         warm_start = None
         if is_new and self._composite:
             warm_start = self._composite.warm_start(state, settings.horizon)
-        cost = cautious(self._cost, self._model, speed_share, lead_s + 2.0 * delay.spread_s)
+        cost = cautious(self._cost, self._model, speed_share, lead_s + delay.spread_s)
         problem = Problem(
             start,
             cost._replace(reference=reference),
