@@ -30,6 +30,7 @@ from pi_control.ros.telemetry import Deadlines, Telemetry, measurements
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 _READY_WAIT_S = 0.8  # that `activate` waits for state; a service call from rqt allows 1 s
 _REPORT_PERIOD_S = 0.2
+_POLL_S, _SPIN_PERIOD_S = 0.001, 0.025
 
 
 class _Configuration:
@@ -65,9 +66,9 @@ class ControllerNode(LifecycleNode):
             WatchdogLink(self),
             Telemetry(self),
         )
-        self._state.on_sample, self._state.on_arrival = self._take, self._feed_back
+        self._state.on_sample = self._take
         self._estop_inbox = Inbox(self, Bool, "~/estop", 16, self._take_estop)
-        steady_timer(self, BEAT_PERIOD_S, lambda: self._drive.beat() if self._drive else None)
+        self._spin_due = 0.0
         steady_timer(self, _REPORT_PERIOD_S, self._report)
         self._starter = steady_timer(self, 0.05, self._autostart)
         self._configure_tried = False
@@ -149,6 +150,23 @@ class ControllerNode(LifecycleNode):
 
     on_shutdown = on_error = on_cleanup
 
+    def poll(self, executor: Any) -> None:
+        """While active, samples bypass the executor, which costs more a message than feedback."""
+        drive = self._drive
+        if not (self._active and drive):
+            executor.spin_once(timeout_sec=BEAT_PERIOD_S)
+        elif self._timer.is_ready() or time.monotonic() > self._spin_due:
+            self._spin_due = time.monotonic() + _SPIN_PERIOD_S
+            self._guarded(self._state.drain)
+            for _ in range(2):  # the tick, if it is due, and one other callback
+                executor.spin_once(timeout_sec=0.0)
+        else:
+            time.sleep(min(max(1e-9 * self._timer.time_until_next_call(), 0.0), _POLL_S))
+            self._guarded(drive.feed_back)
+            self._estop_inbox.drain()
+        if self._drive:
+            self._drive.beat()
+
     def finish(self) -> None:
         """The process is about to end."""
         self.on_cleanup(None)
@@ -203,13 +221,6 @@ class ControllerNode(LifecycleNode):
     def _take(self, sample: Sample) -> None:
         if self._drive:
             self._drive.take(sample)
-
-    def _feed_back(self, receive: Callable[[], bool]) -> None:
-        drive = self._drive
-        if self._active and drive:
-            self._guarded(lambda: drive.feed_back() if receive() else None)
-        else:
-            receive()
 
     def _guarded(self, action: Callable[[], None]) -> bool:
         """Whatever goes wrong in the loop stops the rig, and latches until the next activation."""

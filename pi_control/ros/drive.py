@@ -31,12 +31,13 @@ class Drive:
         """`effort` is the one in force, if we know it."""
         self._controller, self._state = controller, state
         self._output, self._link = output, link
+        self._rate_limited = bool(np.isfinite(controller.robot.max_effort_rate).any())
         self._watched = link.alive()
         self._stop: Stop | None = None
         self._added_effort: Array | None = None
         self._deadline = self._sent_at = 0.0
         assert state.assembler.last is not None
-        self._sample = sample = state.assembler.last
+        self._answered = self._sample = sample = state.assembler.last
         controller.reset(effort)
         controller.sense(sample.t, sample.q, sample.v)
         self._rest = np.zeros(len(sample.q))
@@ -75,7 +76,7 @@ class Drive:
         self._deadline = time.monotonic() + settings.compute_budget / settings.rate
         self._state.drain()
         self._check()
-        t, q, v, _ = self._sample
+        t, q, v, _ = self._answered = self._sample
         clock = self._state.sensor_time
         self._command(controller.step(t, q, v, clock=clock, in_budget=self._in_budget))
         if controller.fault:
@@ -86,9 +87,10 @@ class Drive:
     def feed_back(self) -> None:
         """Between plans: correct the command for a fresh sample, if one is due."""
         settings = self._controller.settings
+        self._state.drain()
         due = time.monotonic() - self._sent_at > 0.8 / settings.feedback_rate
-        if due and self._output.takes_feedback and settings.feedback_rate > settings.rate:
-            self._state.drain()
+        due = due and self._sample is not self._answered and settings.feedback_rate > settings.rate
+        if due and self._output.takes_feedback:
             self._check()
             effort = self._controller.feedback(self._state.sensor_time())
             if effort is not None:
@@ -126,7 +128,7 @@ class Drive:
 
     def beat(self) -> None:
         """Call this often, from the thread that commands."""
-        if self._link.silent_s > 0.5 * BEAT_PERIOD_S:
+        if self._link.silent_s > 0.75 * BEAT_PERIOD_S:
             self._in_command()
             if self._beat.mode != Mode.HANDING_OVER:
                 self._link.beat(self._beat)
@@ -176,10 +178,7 @@ class Drive:
 
     def _in_budget(self) -> bool:
         """The planner asks between its passes, so feedback and the heartbeat go on meanwhile."""
-        sample = self._sample
-        self._state.drain()
-        if self._sample is not sample:
-            self.feed_back()
+        self.feed_back()
         self.beat()
         return time.monotonic() < self._deadline
 
@@ -213,6 +212,8 @@ class Drive:
         self._sent(effort, np.concatenate([q, v]), self._beat.holding_effort)
 
     def _sent(self, effort: Array, state: Array, holding_effort: Array) -> None:
-        self._sent_at = time.monotonic()
+        self._sent_at, self._answered = time.monotonic(), self._sample
         self._beat = self._beat._replace(state=state, effort=effort, holding_effort=holding_effort)
-        self._link.beat(self._beat)
+        # Under a rate limit the watchdog must know each effort, to go on from it.
+        if self._rate_limited or self._link.silent_s > 0.75 * BEAT_PERIOD_S:
+            self._link.beat(self._beat)

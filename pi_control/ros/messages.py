@@ -58,13 +58,12 @@ class Inbox:
         topic: str,
         depth: int,
         handle: Callable[[Any, Any], Any],
-        on_wake: Callable[[Any, Any], None] | None = None,
     ) -> None:
-        """`handle` gets each message and its info; `on_wake` instead, if the executor brings it."""
+        """`handle` gets each message and its info."""
         qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._handle, self._depth = handle, depth
         self.subscription = node.create_subscription(
-            kind, topic, lambda message, info: (on_wake or handle)(message, info), qos
+            kind, topic, lambda message, info: handle(message, info), qos
         )
 
     def drain(self) -> None:

@@ -62,10 +62,7 @@ def _start_ros(arguments: Sequence[str]) -> None:
 
 
 def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
-    """Spin the node until a signal comes, then let its `finish()` leave the rig safe.
-
-    A node with `poll(executor)` does its own waiting.
-    """
+    """Call the node's `poll(executor)` until a signal comes, then its `finish()`."""
     interrupted = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
@@ -77,11 +74,10 @@ def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
         logging.getLogger("pi_control").addHandler(_RosLog(node))
         executor = SingleThreadedExecutor()
         executor.add_node(node)
-        poll = getattr(node, "poll", lambda executor: executor.spin_once(timeout_sec=0.1))
         try:
             while not interrupted.is_set():
                 try:
-                    poll(executor)
+                    node.poll(executor)
                 except Exception:  # some rclpy releases raise on a wrong transition
                     node.get_logger().error(traceback.format_exc(), throttle_duration_sec=1.0)
         finally:

@@ -1,6 +1,7 @@
 """The node `pi_simulator`: a plant in real time. Like real rigs, it holds the last command."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,18 @@ class SimulatorNode(RigNode):
             plant.set_payload(0.0)
         self._time = math.inf  # brakes hold the rig until the first command
         self.create_service(Trigger, "~/pick_up", self._pick_up)
-        self.create_timer(1.0 / plant.scenario.sensor_rate, self._publish)
+        self._sample_due = self._spin_due = time.monotonic()
+
+    def poll(self, executor: Any) -> None:
+        """Commands wait in their queue, and act from the time at which they came."""
+        self._sample_due = max(
+            self._sample_due + 1.0 / self.plant.scenario.sensor_rate, time.monotonic()
+        )
+        time.sleep(max(self._sample_due - time.monotonic(), 0.0))
+        self._publish()
+        if self._sample_due > self._spin_due:
+            self._spin_due = self._sample_due + 0.05
+            executor.spin_once(timeout_sec=0.0)
 
     def command(self, effort: Array, received_s: float) -> None:
         self._advance(received_s)

@@ -25,10 +25,8 @@ class StateInput:
         self._node = node
         self.assembler = SampleAssembler((), 0.0)
         self.on_sample: Callable[[Sample], None] = lambda sample: None
-        # When the executor brings a message, this gets the call that takes it in.
-        self.on_arrival: Callable[[Callable[[], bool]], Any] = lambda receive: receive()
         self._listening_since = math.inf
-        self._inbox = Inbox(node, JointState, "joint_states", _DEPTH, self._take, self._wake)
+        self._inbox = Inbox(node, JointState, "joint_states", _DEPTH, self._take)
         self.topic = self._inbox.subscription.topic_name
 
     def drain(self) -> None:
@@ -71,10 +69,7 @@ class StateInput:
             return f"Still checking that the publishers of {self.topic} agree."
         return ""
 
-    def _wake(self, message: Any, info: Any) -> None:
-        self.on_arrival(lambda: self._take(message, info))
-
-    def _take(self, message: Any, info: Any) -> bool:
+    def _take(self, message: Any, info: Any) -> None:
         fields = message.position, message.velocity, message.effort
         stamp, arrival = seconds(message.header.stamp), now_s(self._node)
         if not self._node.get_clock().ros_time_is_active and info["received_timestamp"]:
@@ -83,4 +78,3 @@ class StateInput:
         if sample := self.assembler.add(message.name, fields, stamp, arrival, sequence):
             self._listening_since = min(self._listening_since, time.monotonic())
             self.on_sample(sample)
-        return sample is not None

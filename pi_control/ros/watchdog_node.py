@@ -72,9 +72,8 @@ class WatchdogNode(Node):
             message = "has taken over" if stop else "watching"
             self._diagnostics.publish(diagnostics(self, level, message, {}))
         if executor and now >= self._spin_due:
-            self._spin_due = now + 0.02
-            for _ in range(4):  # for parameter services and /clock
-                executor.spin_once(timeout_sec=0.0)
+            self._spin_due = now + 0.05
+            executor.spin_once(timeout_sec=0.0)  # for parameter services
 
     def finish(self) -> None:
         """Exit last: after the controller has let go, and the rig is at rest."""
