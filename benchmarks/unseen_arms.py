@@ -2,7 +2,7 @@
 
 Each plant has masses off by up to 30%, a payload and friction. A geared one also has rotor
 inertias that its URDF lacks. A direct one has none, which is declared to the controller or not.
-With example-robot-data installed, its Panda and UR5 run too.
+With example-robot-data installed, its Panda runs too.
 
 python benchmarks/unseen_arms.py
 """
@@ -83,14 +83,9 @@ ARMS: dict[str, Any] = {"random chains": None}
 if importlib.util.find_spec("example_robot_data"):
     from example_robot_data.path import EXAMPLE_ROBOT_DATA_MODEL_DIR as ROBOTS
 
-    ur_joints = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]
     ARMS["Panda"] = {
         "urdf": f"{ROBOTS}/panda_description/urdf/panda.urdf",
         "joints": [f"panda_joint{j}" for j in range(1, 8)],
-    }
-    ARMS["UR5"] = {
-        "urdf": f"{ROBOTS}/ur_description/urdf/ur5_robot.urdf",
-        "joints": [f"{name}_joint" for name in ur_joints],
     }
 header(
     "arm",
@@ -102,7 +97,7 @@ header(
     "top speed / limit",
     "faults",
 )
-for name, description in ARMS.items():
+for name, description in reversed(ARMS.items()):
     for drive, learning in (
         ("geared", True),
         ("geared", False),

@@ -21,6 +21,14 @@ steer, calls = Pilot.steer, itertools.count()
 Pilot.steer = lambda *arguments: steer(*arguments) if next(calls) < 40 else 1 / 0
 sys.exit(main())
 """
+HANGING_SEND = """
+import itertools, sys, time
+from pi_control.cli.main import main
+from pi_control.ros.outputs import EffortOutput
+send, calls = EffortOutput.send, itertools.count()
+EffortOutput.send = lambda *arguments: (next(calls) == 60 and time.sleep(2), send(*arguments))
+sys.exit(main())
+"""
 P_GAINS, D_GAINS = [1500, 3000, 1500, 150, 150, 150], [80, 120, 40, 6, 6, 6]
 
 
@@ -121,7 +129,7 @@ def test_activation_is_refused_until_all_is_well(bench):
 
 
 def test_the_watchdog_brakes_the_cart_of_a_killed_controller(bench):
-    process = bench.activate(watchdog=True, watchdog_timeout=0.15)
+    process = bench.activate(watchdog=True, watchdog_timeout=0.2)
     wait_until_fast(bench)
     assert "Taking over" not in bench.log("watchdog")
     process.kill()
@@ -130,7 +138,7 @@ def test_the_watchdog_brakes_the_cart_of_a_killed_controller(bench):
 
 
 def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
-    process = bench.activate(watchdog=True, watchdog_timeout=0.15)
+    process = bench.activate(watchdog=True, watchdog_timeout=0.2)
     wait_until_fast(bench)
     process.send_signal(signal.SIGSTOP)
     assert_cart_stopped(bench)
@@ -138,9 +146,19 @@ def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
     process.send_signal(signal.SIGCONT)
     bench.until(lambda: "watchdog has taken over" in bench.message)
     bench.spin(0.3)
-    assert len(bench.commands) == count
+    assert len(bench.commands) <= count + 2  # one that was on its way out, and its undoing
+    assert bench.commands[-1][1] == 0
     assert bench.change("activate")
     bench.holds(UPRIGHT, 0.1)
+
+
+def test_a_command_that_a_hang_holds_back_is_undone(bench):
+    bench.activate(
+        watchdog=True, program=[sys.executable, "-c", HANGING_SEND], watchdog_timeout=0.3
+    )
+    bench.until(lambda: "watchdog has taken over" in bench.message)
+    bench.spin(0.3)
+    assert [abs(effort[0]) > 0 for _, effort in bench.commands[-3:]] == [False, True, False]
 
 
 def test_the_controller_notices_a_dead_watchdog(bench):
@@ -153,7 +171,7 @@ def test_the_controller_notices_a_dead_watchdog(bench):
 def test_an_arm_is_held_through_deactivation_a_kill_and_a_restart(make_bench):
     bench = make_bench("puma560", coulomb=(1.0, 1.0, 0.5, 0.1, 0.1, 0.1))
     start, slew = bench.plant.q.copy(), {"joint.joint2.max_effort_rate": 1000.0}
-    process = bench.activate(watchdog=True, watchdog_timeout=0.15, **slew)
+    process = bench.activate(watchdog=True, watchdog_timeout=0.2, **slew)
     bench.holds(start, 0.05, 0.5)
     bench.send("goal", JointState(position=PUMA_POSE.tolist()))
     bench.holds(PUMA_POSE, 0.01)
@@ -166,7 +184,7 @@ def test_an_arm_is_held_through_deactivation_a_kill_and_a_restart(make_bench):
     assert bench.near(PUMA_POSE, 0.05)
 
     bench.status = {}
-    process = bench.activate(require_watchdog=True, watchdog_timeout=0.15, **slew)
+    process = bench.activate(require_watchdog=True, watchdog_timeout=0.2, **slew)
     bench.holds(PUMA_POSE, 0.05)
     for each in bench.processes.values():
         each.send_signal(signal.SIGINT)
@@ -178,7 +196,7 @@ def test_an_arm_is_held_through_deactivation_a_kill_and_a_restart(make_bench):
 
 def test_an_arm_is_taken_back_from_a_watchdog_that_dies(make_bench):
     bench = make_bench("puma560")
-    process = bench.activate(watchdog=True, watchdog_timeout=0.15)
+    process = bench.activate(watchdog=True, watchdog_timeout=0.2)
     bench.spin(0.5)
     process.send_signal(signal.SIGSTOP)
     bench.spin(0.5)

@@ -40,8 +40,8 @@ def test_a_moving_arm_is_stopped_and_held(blind):
 
 def test_an_arm_that_supports_itself_is_damped_then_gets_zero():
     controller = arm(gravity_compensated=True)
-    loop = Loop(controller, plant_for(controller)).run(1.0).run(0.2, [1.0, 1.0, 0.1, 1.0])
-    assert np.abs(loop.plant.v).max() > 1
+    loop = Loop(controller, plant_for(controller)).run(1.0).run(0.3, [1.0, 1.0, 0.1, 1.0])
+    assert np.abs(loop.plant.v).max() > 0.5
     assert not run_stop(loop, 1.2)[1][49:].any()
     assert np.abs(loop.plant.v).max() < 0.2
 

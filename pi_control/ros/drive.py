@@ -212,6 +212,13 @@ class Drive:
         self._sent(effort, np.concatenate([q, v]), self._beat.holding_effort)
 
     def _sent(self, effort: Array, state: Array, holding_effort: Array) -> None:
+        if not self._in_command():
+            # The hang came between the check and the send. The watchdog may be done by now, and
+            # our late effort would then stay in force. An arm's watchdog is never done.
+            if self._controller.model.supports_itself:
+                q, now = self._sample.q, self._state.sensor_time()
+                self._output.send(np.zeros(len(effort)), now, q, self._rest, self._rest)
+            return
         self._sent_at, self._answered = time.monotonic(), self._sample
         self._beat = self._beat._replace(state=state, effort=effort, holding_effort=holding_effort)
         # Under a rate limit the watchdog must know each effort, to go on from it.
