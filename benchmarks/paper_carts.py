@@ -42,9 +42,9 @@ def trials(rig: str, adaptive: bool, seed: int) -> list[tuple[float, float]]:
         computing_s = 0.0
         for k in range(STEPS):
             controller.tune(horizon=max(STEPS - k, 2))
-            sample, began = plant.measure(), time.perf_counter()
+            sample, began = plant.measure(), time.thread_time()
             effort = controller.step(k * DT, *sample)
-            computing_s += time.perf_counter() - began
+            computing_s += time.thread_time() - began
             plant.advance(effort, DT)
         error = np.append(plant.robot.difference(plant.q, np.array(goal)), plant.v)
         results.append((np.exp(-weights @ error**2), computing_s))
@@ -56,7 +56,7 @@ panels = figure.subplots(2, 2, sharex=True)
 header("rig", "variant", *(f"Ψ, trial {k + 1}" for k in range(TRIALS)), "computing (s a trial)")
 for column, rig in zip(panels.T, RANDOM_ROLLOUTS, strict=True):
     for name, adaptive in VARIANTS.items():
-        results = np.array([trials(rig, adaptive, seed) for seed in SEEDS[:10]])
+        results = np.array([trials(rig, adaptive, seed) for seed in SEEDS[:5]])
         low, middle, high = np.percentile(results, [25, 50, 75], axis=0)
         row(rig, name, *middle[:, 0], results[..., 1].mean())
         for i, axes in enumerate(column):

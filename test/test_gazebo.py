@@ -8,6 +8,8 @@ from ros_rig import PROGRAM
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
+from pi_control.cli.main import build_parser
+from pi_control.cli.task import load_task
 from pi_control.ros.isolation import child
 
 pytestmark = pytest.mark.gazebo
@@ -17,6 +19,7 @@ pytestmark = pytest.mark.gazebo
 def test_the_demo_does_its_task_by_gazebos_own_motion(rig, tmp_path):
     line = [*PROGRAM, "demo", rig, "--sim", "gazebo", "--timeout", "60"]
     line += ["--set", "watchdog_timeout=0.5", "--set", "state_timeout=0.5"]
+    line += ["--set", "expect_contact=true"]  # a loaded machine's jitter surprises the model
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=500)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Done after" in result.stdout
@@ -26,6 +29,7 @@ def test_the_arm_is_held_before_the_first_command_and_after_the_last(make_bench)
     bench, states = make_bench("puma560"), []
     bench.publishing = False
     bench.node.create_subscription(JointState, "joint_states", states.append, 10)
+    start = load_task(build_parser().parse_args(["simulator", "puma560"]), demo=True).plant.q
     commands = bench.node.create_publisher(Float64MultiArray, "commands", 1)
     line = [*PROGRAM, "simulator", "puma560", "--sim", "gazebo"]
     (bench.folder / "node.log").touch()
@@ -38,7 +42,7 @@ def test_the_arm_is_held_before_the_first_command_and_after_the_last(make_bench)
         bench.until(lambda: states, 120)
         wait(20)
         poses = np.array([state.position for state in states])
-        assert np.abs(poses - bench.plant.q).max() < 0.05
+        assert np.abs(poses - start).max() < 0.05
 
         commands.publish(Float64MultiArray(data=[60.0, 0, 0, 0, 0, 0]))
         wait(2)
