@@ -10,7 +10,8 @@ python benchmarks/unseen_arms.py
 import contextlib
 import dataclasses
 import functools
-import importlib.util
+import sys
+from pathlib import Path
 from typing import Any
 
 from common import SEEDS, header, in_parallel, row
@@ -80,13 +81,10 @@ def outcome(
 
 
 ARMS: dict[str, Any] = {"random chains": None}
-if importlib.util.find_spec("example_robot_data"):
-    from example_robot_data.path import EXAMPLE_ROBOT_DATA_MODEL_DIR as ROBOTS
-
-    ARMS["Panda"] = {
-        "urdf": f"{ROBOTS}/panda_description/urdf/panda.urdf",
-        "joints": [f"panda_joint{j}" for j in range(1, 8)],
-    }
+for path in Path(sys.prefix).glob(
+    "lib/*/site-packages/cmeel.prefix/share/*/robots/*/urdf/panda.urdf"
+):
+    ARMS["Panda"] = {"urdf": path, "joints": [f"panda_joint{j}" for j in range(1, 8)]}
 header(
     "arm",
     "drive",
