@@ -7,6 +7,7 @@ import xml.etree.ElementTree as ET
 import numpy as np
 import pytest
 from rigs import ARM, arm, plant_for
+from std_msgs.msg import Float64MultiArray
 
 from pi_control import InputError
 from pi_control.control.config import read_config
@@ -88,6 +89,7 @@ def test_a_rigs_launch_file_reaches_active(make_bench, rig):
 
 
 def test_the_hardware_launch_file_never_activates_by_itself(bench):
+    bench.node.create_subscription(Float64MultiArray, "effort_controller/commands", print, 1)
     with launched(
         bench, "hardware.launch.py", "config:=cartpole", f"controllers:={controllers('cartpole')}"
     ):

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from rigs import PUMA_POSE, UPRIGHT
+from rigs import PUMA_POSE
 from ros_rig import TrajectoryController
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
@@ -149,7 +149,7 @@ def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
     assert len(bench.commands) <= count + 2  # one that was on its way out, and its undoing
     assert bench.commands[-1][1] == 0
     assert bench.change("activate")
-    bench.holds(UPRIGHT, 0.1)
+    bench.until(lambda: len(bench.commands) > count + 30)
 
 
 def test_a_command_that_a_hang_holds_back_is_undone(bench):

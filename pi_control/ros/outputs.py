@@ -43,6 +43,10 @@ class EffortOutput:
         """(m,) what the rig's own feedback adds to our effort, if it has any."""
         return None
 
+    @property
+    def has_listener(self) -> bool:
+        return bool(self._publisher.get_subscription_count())
+
     def flush(self) -> None:
         self._publisher.wait_for_all_acked(Duration(seconds=0.3))
 

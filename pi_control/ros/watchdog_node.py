@@ -103,6 +103,8 @@ class WatchdogNode(Node):
             self.get_logger().error(f"Taking over the rig: {silence}.")
 
     def _announce(self) -> None:
+        if self._stop is None and not self._output.has_listener:
+            return  # a watchdog that the rig has not yet discovered protects nothing
         taken = [self._beat.epoch, *self._stop.effort] if self._beat and self._stop else [0.0]
         self._status.publish(Float64MultiArray(data=[float(x) for x in taken]))
 
