@@ -31,8 +31,10 @@ setup(
         "numpy>=1.26",
         "pin>=3.4",
         "pyyaml",
+        "rosbags>=0.10",
         "scipy>=1.11",
         "torch>=2.2",
+        "tqdm",
         "xacro",
     ],
     extras_require={

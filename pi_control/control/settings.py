@@ -149,6 +149,12 @@ class Settings:
     use_measured_effort: bool = parameter(
         bool, False, "Node: learn from `effort` in joint_states, not from what was sent."
     )
+    shadow: bool = parameter(
+        bool, False, "Node: command nothing, and learn from the controller that drives the rig."
+    )
+    fault_folder: str = parameter(
+        str, "~/.ros/pi_control", "Node: gets a bag of the seconds before each fault. Empty: none."
+    )
     require_watchdog: bool = parameter(bool, False, "Node: refuse to activate without a watchdog.")
     watchdog_timeout: float = parameter(
         float, 0.07, "Silence after which the watchdog takes over, s.", bounds=(0.03, 2.0)
