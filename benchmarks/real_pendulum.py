@@ -1,7 +1,7 @@
 """Prediction 0.2 s ahead on recordings of a real double pendulum, each run held out in turn.
 
 The data are the DFKI RIC Underactuated Robotics Lab's (design C.1, 2023-06-29; BSD-3-Clause):
-robot.urdf and run1.csv to run3.csv in one folder.
+robot.urdf and run1.csv to run3.csv in one folder. This is `pi-control fit --held-out`.
 
 python benchmarks/real_pendulum.py FOLDER
 """
@@ -11,53 +11,22 @@ from pathlib import Path
 
 from common import header, row
 
-import numpy as np
-from scipy.signal import savgol_filter
-
 from pi_control import Controller
-from pi_control.numerics.compiled import Array
+from pi_control.recordings.fitting import fit
+from pi_control.recordings.forecasts import rms
+from pi_control.recordings.reading import read_recording
 
-FOLDER, DT, STEPS = Path(sys.argv[1]), 0.02, 10
+FOLDER, JOINTS = Path(sys.argv[1]), ["shoulder", "elbow"]
 
-
-def new_controller() -> Controller:
-    joints = ["shoulder", "elbow"]
-    return Controller.from_config(
-        urdf=FOLDER / "robot.urdf", joints=joints, gravity_compensated=False
-    )
-
-
-def errors_and_spreads(controller: Controller, run: Array) -> tuple[Array, Array]:
-    times, grid = run[:, 0], np.linspace(0, run[-1, 0], len(run))
-    measured = np.transpose([np.interp(grid, times, column) for column in run[:, 1:3].T])
-    q, v = (savgol_filter(measured, 21, 3, deriv=d, delta=grid[1], axis=0) for d in (0, 1))
-    impulse = np.vstack([[0, 0], np.cumsum(run[:-1, 5:7] * np.diff(times)[:, None], axis=0)])
-    errors, spreads = [], []
-    for k in range(25, len(grid) - 150, 25):
-        knots = grid[k] + DT * np.arange(STEPS + 1)
-        efforts = np.diff([np.interp(knots, times, column) for column in impulse.T]).T / DT
-        prediction = controller.predict(q[k], v[k], efforts)
-        errors.append(prediction.mean[-1, :2] - [np.interp(knots[-1], grid, c) for c in q.T])
-        spreads.append(np.sqrt(prediction.cov[-1].diagonal()[:2]))
-    return np.array(errors), np.array(spreads)
-
-
-runs = [np.loadtxt(FOLDER / f"run{k}.csv", delimiter=",", skiprows=1) for k in (1, 2, 3)]
 header("held out", "learned (rad)", "bare URDF (rad)", "within 2σ", "delay found (ms)")
-for held_out, test in enumerate(runs):
-    controller = new_controller()
-    for run in runs[:held_out] + runs[held_out + 1 :]:
-        controller.reset()
-        for sample in run:
-            controller.observe(sample[0], sample[1:3], sample[3:5], sample[5:7])
-    controller.refit()
-    (learned, spread), (bare, _) = (
-        errors_and_spreads(c, test) for c in (controller, new_controller())
+for held_out in range(3):
+    controller = Controller.from_config(
+        urdf=FOLDER / "robot.urdf", joints=JOINTS, gravity_compensated=False
     )
-    rms = (np.sqrt(np.mean(errors**2)) for errors in (learned, bare))
-    row(
-        f"run {held_out + 1}",
-        *rms,
-        np.mean(np.abs(learned) < 2 * spread),
-        1e3 * controller.tracker.delay.delay_s,
-    )
+    paths = [FOLDER / f"run{k}.csv" for k in (1, 2, 3)]
+    runs = [read_recording(path, controller.robot, controller.settings) for path in paths]
+    test = runs.pop(held_out)
+    forecasts = fit(controller, runs, [test]).forecasts
+    errors = rms(forecasts.errors), rms(forecasts.urdf_errors)
+    delay_ms = 1e3 * controller.tracker.delay.delay_s
+    row(f"run {held_out + 1}", *errors, forecasts.held.mean(), delay_ms)

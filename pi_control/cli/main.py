@@ -20,9 +20,25 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _add_rig_options(parser: argparse.ArgumentParser) -> None:
+def _add_repeated(parser: argparse.ArgumentParser, option: str, form: str, summary: str) -> None:
+    parser.add_argument(option, action="append", default=[], metavar=form, help=summary)
+
+
+def _add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rig", metavar="RIG", help=_RIG)
     parser.add_argument("--prior", help="urdf, inertia or none")
+    _add_repeated(parser, "--set", "NAME=VALUE", "override a parameter")
+
+
+def _add_recording_options(parser: argparse.ArgumentParser) -> None:
+    _add_config_options(parser)
+    _add_repeated(parser, "--topic", "USUAL=NAME", "a bag's topic for joint_states or commands")
+    keys = "time, JOINT.position, JOINT.velocity or JOINT.effort"
+    _add_repeated(parser, "--column", "KEY=TITLE", f"a CSV's column for {keys}")
+
+
+def _add_rig_options(parser: argparse.ArgumentParser) -> None:
+    _add_config_options(parser)
     parser.add_argument("--seed", help="seeds the controller and the plant")
     parser.add_argument(
         "--no-learning",
@@ -30,9 +46,6 @@ def _add_rig_options(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         default=None,
         help="freeze the model",
-    )
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="override a parameter"
     )
     parser.add_argument("--plant", default="", metavar="FILE", help="the simulated plant")
 
@@ -58,6 +71,15 @@ def build_parser() -> argparse.ArgumentParser:
     _add_rig_options(run)
     run.add_argument("--trials", type=_positive, default=10, help="the most to run")
     run.add_argument("--picture", metavar="FILE", help="draw the last trial")
+
+    fit = command("fit", "fit", "learn a model from recordings, and judge it on held-out time")
+    _add_recording_options(fit)
+    fit.add_argument("recordings", nargs="+", metavar="RECORDING", help="a rosbag2, or CSV")
+    _add_repeated(fit, "--held-out", "RECORDING", "judge on this; default: the last fifth")
+    fit.add_argument("-o", "--output", metavar="FILE", help="default: model_path, or RIG.pimodel")
+    existing = fit.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="go on from the model in that file")
+    existing.add_argument("--replace", action="store_true", help="overwrite that model")
 
     ros = " (takes --ros-args --params-file FILE)"
     command("node", "nodes", "run the controller node" + ros)

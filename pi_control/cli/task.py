@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import yaml
 
+from pi_control.cli.options import overrides as overrides
 from pi_control.control.config import load_robot, read_config
 from pi_control.control.settings import Settings, parse_settings
 from pi_control.errors import InputError
@@ -26,22 +26,11 @@ class Task:
     goals: Array  # (count, n)
 
 
-def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for assignment in arguments.set:
-        name, equals, text = assignment.partition("=")
-        try:
-            values[name.removesuffix(":")] = yaml.safe_load(text)
-        except yaml.YAMLError:
-            equals = ""
-        if not equals:
-            raise InputError(f"--set needs NAME=VALUE, like horizon=40, but got '{assignment}'.")
-    named = {"seed": arguments.seed, "prior": arguments.prior, "learning": arguments.learning}
-    return {**values, **{name: value for name, value in named.items() if value is not None}}
-
-
 def load_task(arguments: argparse.Namespace, demo: bool) -> Task:
-    parameters = {**read_config(arguments.rig), **overrides(arguments)}
+    parameters = read_config(arguments.rig)
+    # That file is the real rig's model, which must never be taught by a simulated plant.
+    parameters.pop("model_path", None)
+    parameters.update(overrides(arguments), shadow=False)
     settings = parse_settings(parameters)
     robot, scenario = load_robot(settings), load_scenario(arguments.rig, arguments.plant, demo)
     plant = build_plant(settings, robot, scenario, settings.seed)

@@ -16,6 +16,10 @@ _JUMP_WITNESSES = 3  # messages in a row, before a jump of the sensor's clock is
 _OFFSET_MEMORY_S = 1.0
 _RIVAL_MEMORY_S = 1.0
 
+# K messages with the same names: their places (K,) in a batch, those names, their positions,
+# velocities and efforts (K, any), and their stamps (K,).
+Messages = tuple[Array, list[str], list[Array], Array]
+
 
 class Sample(NamedTuple):
     t: float  # on the sensor's clock
@@ -69,7 +73,7 @@ class SampleAssembler:
     def add(
         self,
         names: Sequence[str],
-        fields: tuple[Sequence[float], Sequence[float], Sequence[float]],
+        fields: Sequence[Sequence[float]],
         stamp: float,
         arrival: float,
         sequence: int | None = None,
@@ -82,12 +86,7 @@ class SampleAssembler:
             self.rejected[reason] += 1
             return None
         self._watch_for_rivals(ours, (stamp or arrival) if sequence is None else sequence, arrival)
-        if stamp == 0.0:
-            self._warn_once("joint_states has no stamps, so arrival times are used.")
-            known = not math.isnan(self.clock.offset_s)
-            stamp = arrival - self.clock.offset_s if known else arrival
-        if not self.clock.accepts(stamp, arrival):
-            self.rejected["stamp from another clock"] += 1
+        if math.isnan(stamp := self._time(stamp, arrival)):
             return None
         for values, field in zip(self._values, fields, strict=True):
             whole = len(field) == len(names)
@@ -104,6 +103,57 @@ class SampleAssembler:
         mean_stamp = stamp + sum(other - stamp for other in self._stamps) / len(self._stamps)
         self.last = Sample(mean_stamp, *np.array(self._values))
         return self.last
+
+    def add_many(self, groups: Sequence[Messages], arrivals: Array) -> tuple[Array, Array]:
+        """`add` for recorded messages. Returns rows of (t, q, v, effort), and t on our clock."""
+        n = len(self._joints)
+        if groups and all(self._is_whole(names, fields[0]) for _, names, fields, _ in groups):
+            table = np.full((len(arrivals), 2 + 3 * n), np.nan)
+            for rows, names, fields, stamps in groups:
+                table[rows, 1], order = stamps, [names.index(joint) for joint in self._joints]
+                for k, field in enumerate(fields):
+                    if field.shape[1] == len(names):
+                        table[rows, 2 + k * n : 2 + (k + 1) * n] = field[:, order]
+            ours = ~np.isnan(table[:, 1])
+            table, clock = table[ours], self.clock
+            pairs = zip(table[:, 1].tolist(), arrivals[ours].tolist(), strict=True)
+            times = [(self._time(stamp, arrival), clock.offset_s) for stamp, arrival in pairs]
+            table[:, 1], table[:, 0] = np.transpose(times)
+            table[np.isinf(table)] = np.nan
+            table = table[~np.isnan(table[:, 1])]
+            self._new.clear()
+        else:
+            messages = [
+                (row, names, values, stamp)
+                for rows, names, fields, stamps in groups
+                for row, stamp, *values in zip(
+                    *(a.tolist() for a in (rows, stamps, *fields)), strict=True
+                )
+            ]
+            samples = [
+                np.concatenate([(self.clock.offset_s, sample.t), *sample[1:]])
+                for row, names, values, stamp in sorted(messages)
+                if (sample := self.add(names, values, stamp, float(arrivals[row])))
+            ]
+            table = np.reshape(samples, (-1, 2 + 3 * n))
+        return table[:, 1:], table[:, 1] + table[:, 0]
+
+    def _is_whole(self, names: list[str], positions: Array) -> bool:
+        """Whether each of these messages is a sample as it stands."""
+        ours = [(i, self._slots[name]) for i, name in enumerate(names) if name in self._slots]
+        largest = np.abs(positions).max(axis=0).tolist()
+        return len(ours) == len(self._joints) and not _defect(ours, len(names), largest)
+
+    def _time(self, stamp: float, arrival: float) -> float:
+        """A message's time on the sensor's clock; NaN if it is rejected."""
+        if stamp == 0.0:
+            self._warn_once("joint_states has no stamps, so arrival times are used.")
+            known = not math.isnan(self.clock.offset_s)
+            stamp = arrival - self.clock.offset_s if known else arrival
+        if self.clock.accepts(stamp, arrival):
+            return stamp
+        self.rejected["stamp from another clock"] += 1
+        return math.nan
 
     def sensor_time(self, now: float) -> float:
         return now - self.clock.offset_s

@@ -1,1 +1,1 @@
-"""Pictures of what happened."""
+"""Bags and CSV in; fitted models, reports and pictures out."""

@@ -1,0 +1,188 @@
+"""Reading a recording from a rosbag2, MCAP or SQLite."""
+
+import contextlib
+import dataclasses
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.rosbag2 import Reader
+
+from pi_control.control.samples import SampleAssembler
+from pi_control.control.settings import Settings
+from pi_control.control.tracker import MAX_GAP_S
+from pi_control.errors import InputError
+from pi_control.numerics.compiled import Array
+from pi_control.recordings import cdr
+from pi_control.recordings.recording import (
+    MAX_SAMPLES,
+    Recording,
+    from_table,
+    impulses,
+    means_to_next,
+)
+from pi_control.robot.robot import Robot
+
+JOINT_STATE, COMMAND = "sensor_msgs/msg/JointState", "std_msgs/msg/Float64MultiArray"
+STATE_TOPIC, COMMAND_TOPIC = "joint_states", "commands"
+_BATCH = 4096
+
+
+def is_bag(path: Path) -> bool:
+    return path.is_dir() or path.suffix in (".mcap", ".db3") or path.name == "metadata.yaml"
+
+
+@contextlib.contextmanager
+def open_bag(path: Path) -> Iterator[Any]:
+    """Whatever the library or a decoder raises on a damaged bag becomes an InputError."""
+    try:
+        with Reader(path.parent if path.name == "metadata.yaml" else path) as reader:
+            yield reader
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} is damaged or no rosbag2 ({error}). Give the folder that `ros2 bag record` "
+            "wrote. If the recorder was killed, try `ros2 bag reindex` or `mcap recover`."
+        ) from error
+
+
+def _choose_topic(path: Path, reader: Any, kind: str, usual: str, chosen: str, hint: str) -> str:
+    topics = sorted({c.topic for c in reader.connections if c.msgtype == kind and c.msgcount})
+    if chosen:
+        fitting = [topic for topic in topics if topic.strip("/") == chosen.strip("/")]
+    else:
+        fitting = [topic for topic in topics if topic.rpartition("/")[2] == usual]
+    if len(fitting) != 1:
+        raise InputError(
+            f"{path} has {len(fitting) or 'no'} `{chosen or usual}` topics; those of type {kind} "
+            f"are {topics}. Choose one with --topic {usual}=NAME{hint}."
+        )
+    if reader.topics[fitting[0]].msgcount > MAX_SAMPLES:
+        raise InputError(f"{path} is over the limit of {MAX_SAMPLES:,} messages a topic. Split it.")
+    return str(fitting[0])
+
+
+def read_bag(
+    path: Path,
+    robot: Robot,
+    settings: Settings,
+    chosen: Mapping[str, str],
+    progress: Callable[[float], None],
+) -> Recording:
+    """`chosen` maps `joint_states` or `commands` to a topic; `progress` gets the share read."""
+    states, commands = _States(robot, settings), _Commands(len(robot.actuated))
+    wanted: list[tuple[_States | _Commands, str, str, str]] = [
+        (states, JOINT_STATE, STATE_TOPIC, ""),
+        (commands, COMMAND, COMMAND_TOPIC, "; or, if the `effort` in joint_states is true torque, "
+         "add --set use_measured_effort=true"),
+    ]  # fmt: skip
+    with open_bag(path) as reader:
+        sinks = {
+            _choose_topic(path, reader, kind, usual, chosen.get(usual, ""), hint): sink
+            for sink, kind, usual, hint in wanted[: 1 if settings.use_measured_effort else 2]
+        }
+        connections = [c for c in reader.connections if c.topic in sinks]
+        total, done = sum(c.msgcount for c in connections), 0
+        for topic, logged_ns, messages in _batches(reader, connections):
+            sinks[topic].add(1e-9 * np.array(logged_ns), messages)
+            done += len(messages)
+            progress(done / total)
+    table, logged, rejected = states.table(), np.frombuffer(states.logged), states.rejected
+    if not len(table):
+        raise InputError(
+            f"{path}: no message on {next(iter(sinks))} completes a state of {list(robot.joints)}. "
+            f"Its joints are {sorted(states.names)}; rejected: {dict(rejected)}. Check `joints`."
+        )
+    efforts = table[:, 1 + 2 * len(robot.joints) :]
+    if settings.use_measured_effort:
+        means_to_next(efforts)
+    else:
+        commands.fill(efforts, logged, rejected)
+    known = np.asarray(np.isfinite(efforts).all(axis=1))
+    lack = "effort missing" if settings.use_measured_effort else "no recent command"
+    rejected[lack] += int((~known).sum())
+    source = "topics " + ", ".join(sinks)
+    recording = from_table(str(path), source, _keep(table, known), len(robot.joints), rejected)
+    return dataclasses.replace(recording, logged=logged[known])
+
+
+def _batches(reader: Any, connections: list[Any]) -> Iterator[tuple[str, list[int], list[bytes]]]:
+    waiting: dict[str, tuple[list[int], list[bytes]]] = {c.topic: ([], []) for c in connections}
+    for connection, logged_ns, message in reader.messages(connections):
+        times, messages = waiting[connection.topic]
+        times.append(logged_ns)
+        messages.append(message)
+        if len(times) == _BATCH:
+            yield connection.topic, times, messages
+            waiting[connection.topic] = [], []
+    yield from ((topic, *batch) for topic, batch in waiting.items() if batch[0])
+
+
+def _keep(table: Array, wanted: Array) -> Array:
+    """table[wanted], without room for a second table."""
+    count = int(wanted.sum())
+    for column in table.T if count < len(table) else ():
+        column[:count] = column[wanted]
+    return table[:count]
+
+
+class _States:
+    """Samples, through the node's own assembler."""
+
+    def __init__(self, robot: Robot, settings: Settings) -> None:
+        self._assembler = SampleAssembler(robot.joints, settings.state_timeout)
+        self._joints, n = set(robot.joints), len(robot.joints)
+        self._columns = np.concatenate([np.arange(1 + 2 * n), 1 + 2 * n + robot.actuated])
+        self._numbers, self.logged = array("d"), array("d")
+        self.names: set[str] = set()
+        self.rejected = self._assembler.rejected
+
+    def table(self) -> Array:
+        return np.frombuffer(self._numbers).reshape(-1, len(self._columns))
+
+    def add(self, logged: Array, messages: list[bytes]) -> None:
+        groups = []
+        for rows, names, (stamps, *fields) in cdr.decode(messages, cdr.joint_state):
+            self.names.update(names)
+            if self._joints.intersection(names):
+                groups.append((rows, names, fields, stamps @ [1.0, 1e-9]))
+        samples, times = self._assembler.add_many(groups, logged)
+        self._numbers.frombytes(samples[:, self._columns].tobytes())
+        self.logged.frombytes(times.tobytes())
+
+
+class _Commands:
+    """Efforts as a forward controller takes them: it holds each, and drops a malformed one."""
+
+    def __init__(self, motors: int) -> None:
+        self._motors, self._numbers, self._rejected = motors, array("d"), Counter[str]()
+
+    def add(self, logged: Array, messages: list[bytes]) -> None:
+        table = np.full((len(messages), 1 + self._motors), np.nan)
+        for rows, _, (data,) in cdr.decode(messages, cdr.float64_multi_array):
+            if data.shape[1] == self._motors:
+                table[rows] = np.column_stack([logged[rows], data])
+        usable = np.isfinite(table).all(axis=1)
+        self._rejected[f"command without {self._motors} finite efforts"] += int((~usable).sum())
+        self._numbers.frombytes(table[usable].tobytes())
+
+    def fill(self, efforts: Array, at: Array, rejected: Counter[str]) -> None:
+        """Write the mean from each of the times `at` to the next; NaN where none is known."""
+        rejected.update(self._rejected)
+        table = np.frombuffer(self._numbers).reshape(-1, 1 + self._motors)
+        efforts[:] = np.nan
+        if not len(table):
+            return
+        times, spans = table[:, 0], np.diff(at, append=at[-1])
+        last = np.searchsorted(times, at + 1e-6, side="right") - 1
+        known = (last >= 0) & (at - times[last] <= MAX_GAP_S)
+        spanned = known & (spans > 1e-5) & (spans <= MAX_GAP_S)
+        times = np.append(times, times[-1] + 2 * MAX_GAP_S)
+        for column, sent in zip(efforts.T, table[:, 1:].T, strict=True):
+            column[known] = sent[last[known]]
+            impulse = impulses(times, np.append(sent, 0.0), at)
+            np.divide(np.diff(impulse, append=0.0), spans, out=column, where=spanned)

@@ -1,0 +1,62 @@
+"""A recording of a rig, whatever file it came from."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pi_control.control.tracker import MAX_GAP_S
+from pi_control.numerics.compiled import Array
+from pi_control.robot.robot import Robot
+
+MAX_SAMPLES = 8_000_000  # of one file: over four hours at 500 Hz
+_GLANCE_S = 0.2
+_MIN_MOVE = 0.004  # rad or m within one glance
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    source: str  # which topics or columns were read
+    times: Array  # (N,) s, on the sensor's clock, which may jump
+    q: Array  # (N, n)
+    v: Array  # (N, n) NaN where none is reported
+    efforts: Array  # (N, m) the mean from each sample to the next
+    rejected: Counter[str] = field(default_factory=Counter)  # what is not in the arrays, by reason
+    logged: Array | None = None  # (N,) s: of a whole bag, the times on its recorder's clock
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def part(self, begin: int, end: int | None = None) -> "Recording":
+        arrays = {key: getattr(self, key)[begin:end] for key in ("times", "q", "v", "efforts")}
+        return replace(self, **arrays, logged=None)
+
+    def elapsed(self) -> Array:
+        """(N,) s of data so far: gaps and jumps of the clock do not count."""
+        steps = np.diff(self.times, prepend=self.times[:1])
+        return np.cumsum(np.where(np.abs(steps) <= MAX_GAP_S, steps, 0.0).clip(0.0))
+
+    def glances(self, robot: Robot) -> tuple[Array, Array]:
+        """Rows (K,) 0.2 s apart, and how each joint moves from there on (K, n): -1, 0 or 1."""
+        elapsed = self.elapsed()
+        rows = np.searchsorted(elapsed, np.arange(0.0, elapsed.max(initial=0.0), _GLANCE_S))
+        moves = robot.difference(self.q[rows[1:]], self.q[rows[:-1]])
+        return rows[:-1], np.sign(moves) * (np.abs(moves) > _MIN_MOVE)
+
+
+def from_table(name: str, source: str, table: Array, n: int, rejected: Counter[str]) -> Recording:
+    """From rows of time, q, v and effort, without a copy."""
+    times, q, v, efforts = np.split(table, [1, 1 + n, 1 + 2 * n], axis=1)
+    return Recording(name, source, times[:, 0], q, v, efforts, +rejected)
+
+
+def means_to_next(measured: Array) -> None:
+    """Turn efforts (N, m) measured at each sample into means from there to the next, in place."""
+    for column in measured.T:
+        column[:-1] = 0.5 * (column[:-1] + column[1:])
+
+
+def impulses(times: Array, held: Array, at: Array) -> Array:
+    """The integral, up to each of `at`, of a value (N,) held from each of `times` to the next."""
+    return np.interp(at, times, np.append(0.0, np.cumsum(held[:-1] * np.diff(times))))
