@@ -1,12 +1,19 @@
-"""From a fault to the first command of the stop, across processes, with default timeouts.
+"""From a fault until the rig receives the stop, across processes, with default timeouts.
 
-python benchmarks/fault_latency.py
+python benchmarks/fault_latency.py [ROUNDS]
+
+Each round starts a new controller and watchdog, beside what DDS remembers of the killed ones,
+and the first fault comes within 0.2 s of the first command. A round takes about 12 s.
 """
 
+import itertools
+import math
 import os
 import signal
+import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,40 +27,65 @@ from std_msgs.msg import Bool
 from pi_control.control.settings import PARAMETERS
 from pi_control.ros.isolation import private_network
 
-RUNS = 4
-DEFAULTS = {name: PARAMETERS[name].default for name in ("state_timeout", "watchdog_timeout")}
-FAULTS: dict[str, Callable[[Bench, Any], None]] = {
-    "controller killed": lambda bench, _: bench.processes["node"].kill(),
-    "controller hangs": lambda bench, _: bench.processes["node"].send_signal(signal.SIGSTOP),
-    "Ctrl-C": lambda bench, _: bench.processes["node"].send_signal(signal.SIGINT),
-    "SIGTERM": lambda bench, _: bench.processes["node"].terminate(),
-    "e-stop": lambda _, estop: estop.publish(Bool(data=True)),
-    "state stops": lambda bench, _: setattr(bench, "publishing", False),
-    "watchdog killed": lambda bench, _: bench.processes["watchdog"].kill(),
+# The cart is clamped far from its goal, so only a stop lets go of the effort.
+PLANT: dict[str, Any] = {"coulomb": (1e3, 0.0), "position_noise": 1e-4, "velocity_noise": 1e-3}
+SETTINGS = {"goal": [1.5, 0.0], "learning": False, "expect_contact": True, "require_watchdog": True}
+SETTINGS |= {name: PARAMETERS[name].default for name in ("state_timeout", "watchdog_timeout")}
+ENDINGS = {
+    "Ctrl-C": ("node", signal.SIGINT),
+    "SIGTERM": ("node", signal.SIGTERM),
+    "watchdog killed": ("watchdog", signal.SIGKILL),
 }
+HANGS_A_ROUND, MISSED_S = 3, 2.0
+latencies_ms: dict[str, list[float]] = defaultdict(list)
 
 
-def latency_ms(folder: Path, fault: Callable[[Bench, Any], None]) -> float:
-    """The cart is clamped far from its goal, so only a stop lets go of the effort."""
-    bench = Bench(folder, coulomb=(1e3, 0.0), position_noise=1e-4, velocity_noise=1e-3)
-    try:
-        estop = bench.node.create_publisher(Bool, "pi_controller/estop", 1)
-        bench.activate(
-            watchdog=True, goal=[1.5, 0.0], learning=False, expect_contact=True, **DEFAULTS
-        )
-        bench.spin(1.0 + np.random.default_rng().uniform(0, 0.1))
-        assert bench.commands[-1][1] > 9.0, bench.log()
-        began = time.time()
-        fault(bench, estop)
-        bench.until(lambda: bench.commands[-1][1] < 1.0)
-        return 1e3 * (next(t for t, effort in bench.commands if t > began and effort < 1.0) - began)
-    finally:
-        bench.close()
+def pushes(bench: Bench) -> bool:
+    recent = [effort[0] for t, effort in bench.commands[-3:] if t > time.time() - 0.05]
+    return len(recent) == 3 and min(recent) > 9.0
+
+
+def measure(bench: Bench, name: str, fault: Callable[[], Any]) -> None:
+    while not pushes(bench):  # again, if a busy machine has tripped the watchdog
+        if bench.status.get("state") == "inactive" and bench.commands:
+            bench.change("activate")
+        bench.spin(np.random.default_rng().uniform(0.05, 0.2))
+        if any(process.poll() is not None for process in bench.processes.values()):
+            sys.exit(bench.log() + bench.log("watchdog"))
+    began = time.time()
+    fault()
+    bench.until(lambda: not bench.commands[-1][1] or time.time() > began + MISSED_S)
+    stops = (t for t, effort in bench.commands if t > began and effort < 1.0)
+    latencies_ms[name].append(1e3 * (next(stops, math.inf) - began))
+
+
+def run_round(bench: Bench, ending: str) -> None:
+    estop = bench.node.create_publisher(Bool, "pi_controller/estop", 1)
+    controller = bench.start(autostart=True, **SETTINGS)
+    bench.until(lambda: bench.status, 60)
+    bench.start("watchdog", **SETTINGS)  # last, so that the controller starts the moment it may
+    measure(bench, "controller killed", controller.kill)
+    bench.status, controller = {}, bench.start(autostart=True, **SETTINGS)
+    for _ in range(HANGS_A_ROUND):
+        measure(bench, "controller hangs", lambda: controller.send_signal(signal.SIGSTOP))
+        controller.send_signal(signal.SIGCONT)
+    measure(bench, "e-stop", lambda: estop.publish(Bool(data=True)))
+    estop.publish(Bool(data=False))
+    measure(bench, "state stops", lambda: setattr(bench, "publishing", False))
+    bench.publishing = True
+    process, number = ENDINGS[ending]
+    measure(bench, ending, lambda: bench.processes[process].send_signal(number))
 
 
 os.environ.update(private_network())
-header("fault", "median (ms)", f"worst of {RUNS} (ms)")
-with tempfile.TemporaryDirectory() as folder:
-    for name, fault in FAULTS.items():
-        latencies = [latency_ms(Path(folder), fault) for _ in range(RUNS)]
-        row(name, round(np.median(latencies)), round(max(latencies)))
+rounds = int(sys.argv[1]) if sys.argv[1:] else 12
+for ending in itertools.islice(itertools.cycle(ENDINGS), rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), **PLANT)
+        try:
+            run_round(bench, ending)
+        finally:
+            bench.close()
+header("fault", "times", "missed", "median (ms)", "worst (ms)")
+for name, values in latencies_ms.items():
+    row(name, len(values), values.count(math.inf), f"{np.median(values):.0f}", f"{max(values):.0f}")

@@ -25,6 +25,7 @@ from trajectory_msgs.msg import JointTrajectory
 from pi_control.control.config import find_config, load_robot, read_config
 from pi_control.control.settings import parse_settings
 from pi_control.ros.isolation import child
+from pi_control.ros.messages import drain
 from pi_control.sim.episodes import build_plant
 from pi_control.sim.scenario import load_scenario
 
@@ -83,28 +84,32 @@ class Bench:
         self.states = node.create_publisher(JointState, "joint_states", qos)
         self._clock = node.create_publisher(Clock, "/clock", 1) if sim_time else None
         best_effort = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-        node.create_subscription(Float64MultiArray, "commands", self._command, 100)
-        node.create_subscription(JointTrajectory, "joint_trajectory", self._segment, best_effort)
+        self._inputs = [
+            node.create_subscription(Float64MultiArray, "commands", self._command, 100),
+            node.create_subscription(
+                JointTrajectory, "joint_trajectory", self._segment, best_effort
+            ),
+        ]
         node.create_subscription(DiagnosticArray, "/diagnostics", self._diagnostics, 20)
-        node.create_timer(1 / rate, self._tick)
+        self._period_s, self._tick_due, self._spin_due = 1 / rate, 0.0, 0.0
         self._clients = {}
 
     def close(self):
-        for process in self.processes.values():
-            process.kill()
         self._stack.close()
         self.executor.shutdown()
         self.node.destroy_node()
 
-    def start(self, command="node", config=None, program=PROGRAM, **parameters):
+    def start(self, command="node", config=None, program=PROGRAM, remap=(), **parameters):
         # A test machine is no real-time system, so the timeouts are wide unless a test sets them.
         wide = {"state_timeout": 0.5, "watchdog_timeout": 0.5, "use_sim_time": self.sim_time}
         line = [*program, command, "--ros-args", "-r", f"__ns:={self.namespace}"]
         line += ["--params-file", str(config or find_config(self.rig))]
+        line += [word for rule in remap for word in ("-r", rule)]
         for name, value in {**wide, **parameters}.items():
             line += ["-p", f"{name}:={str(value).lower() if isinstance(value, bool) else value}"]
         log = self._stack.enter_context((self.folder / f"{command}.log").open("a"))
         self.processes[command] = self._stack.enter_context(child(line, stdout=log, stderr=log))
+        self._stack.callback(self.processes[command].kill)
         return self.processes[command]
 
     def activate(self, watchdog=False, **parameters):
@@ -121,7 +126,17 @@ class Bench:
         deadline = time.monotonic() + timeout_s
         while not condition():
             assert time.monotonic() < deadline, f"{self.message}\n{self.log()}"
-            self.executor.spin_once(timeout_sec=0.01)
+            self.poll()
+
+    def poll(self):
+        """One sample. The executor costs more than the rig, so it runs seldom."""
+        time.sleep(max(self._tick_due - time.monotonic(), 0.0))
+        self._tick_due = max(self._tick_due + self._period_s, time.monotonic())
+        self._tick()
+        if self._tick_due > self._spin_due:
+            self._spin_due = self._tick_due + 0.015
+            for _ in range(2):
+                self.executor.spin_once(timeout_sec=0.0)
 
     def spin(self, seconds):
         end = time.monotonic() + seconds
@@ -168,9 +183,9 @@ class Bench:
 
         self.until(held, timeout_s)
 
-    def _advance(self):
-        elapsed_s, self._wall = time.time() - self._wall, time.time()
-        if self.paused:
+    def _advance(self, wall):
+        elapsed_s, self._wall = wall - self._wall, max(wall, self._wall)
+        if self.paused or elapsed_s <= 0.0:
             return
         steps = int(min(elapsed_s, 0.5) / 0.002) + 1
         for k in range(steps if self.commands else 0):
@@ -182,7 +197,11 @@ class Bench:
         self.t += elapsed_s
 
     def _tick(self):
-        self._advance()
+        """A command acts from its arrival, however late this process gets to it."""
+        now = time.time()
+        for subscription in self._inputs:
+            drain(subscription, subscription.callback, 100)
+        self._advance(now)
         stamp, (q, v) = Time(seconds=self.t).to_msg(), self.plant.measure()
         if self._clock:
             self._clock.publish(Clock(clock=stamp))
@@ -194,16 +213,16 @@ class Bench:
             self.states.publish(edited)
 
     def _command(self, message, info):
-        self._advance()
+        self._advance(arrival := 1e-9 * info["received_timestamp"])
         self.effort = np.array(message.data)
         assert (np.abs(self.effort) <= self.plant.robot.max_effort).all()
-        self.commands.append((1e-9 * info["source_timestamp"], self.effort))
+        self.commands.append((arrival, self.effort))
 
     def _segment(self, message, info):
-        self._advance()
+        self._advance(arrival := 1e-9 * info["received_timestamp"])
         assert tuple(message.joint_names) == self.plant.robot.actuated_joints
         self.onboard.accept(message, self.t, self.plant.q, self.plant.v)
-        self.commands.append((1e-9 * info["source_timestamp"], np.array(message.points[0].effort)))
+        self.commands.append((arrival, np.array(message.points[0].effort)))
 
     def _diagnostics(self, message):
         for status in message.status:

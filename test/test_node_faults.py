@@ -6,10 +6,10 @@ import time
 
 import numpy as np
 import pytest
-from rigs import PUMA_POSE
+from rigs import PUMA_POSE, UPRIGHT
 from ros_rig import TrajectoryController
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Float64MultiArray
 
 from pi_control import Controller
 
@@ -26,7 +26,7 @@ import itertools, sys, time
 from pi_control.cli.main import main
 from pi_control.ros.outputs import EffortOutput
 send, calls = EffortOutput.send, itertools.count()
-EffortOutput.send = lambda *arguments: (next(calls) == 60 and time.sleep(2), send(*arguments))
+EffortOutput.send = lambda *arguments: (next(calls) == 60 and time.sleep(2.5), send(*arguments))
 sys.exit(main())
 """
 P_GAINS, D_GAINS = [1500, 3000, 1500, 150, 150, 150], [80, 120, 40, 6, 6, 6]
@@ -135,6 +135,21 @@ def test_the_watchdog_brakes_the_cart_of_a_killed_controller(bench):
     process.kill()
     assert_cart_stopped(bench)
     assert "has been silent" in bench.log("watchdog")
+    assert not any(effort for _, effort in bench.commands[-3:])  # a rig may miss one zero
+
+
+def test_a_watchdog_counts_only_once_it_can_do_its_work(bench):
+    """After a process is killed, DDS may take 3 s to connect a new one. Here it never does."""
+    bench.start(require_watchdog=True)
+    # Something listens, so a count of subscribers cannot tell that the heartbeat goes unheard.
+    bench.node.create_subscription(Float64MultiArray, "pi_control/heartbeat", lambda _: None, 1)
+    for topic in ("commands", "joint_states", "pi_control/heartbeat"):
+        bench.start("watchdog", remap=[f"{topic}:=cut/{topic}"])
+    assert bench.change("configure")
+    bench.until(lambda: "nothing subscribes to our commands" in bench.log("watchdog"), 30)
+    bench.until(lambda: "no state of our joints" in bench.log("watchdog"))
+    assert not bench.change("activate")
+    assert not bench.commands
 
 
 def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
@@ -149,7 +164,7 @@ def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
     assert len(bench.commands) <= count + 2  # one that was on its way out, and its undoing
     assert bench.commands[-1][1] == 0
     assert bench.change("activate")
-    bench.until(lambda: len(bench.commands) > count + 30)
+    bench.holds(UPRIGHT, 0.1)
 
 
 def test_a_command_that_a_hang_holds_back_is_undone(bench):

@@ -2,10 +2,14 @@
 
 Each activation has its own epoch. The controller's heartbeat carries it, and the watchdog's
 status names the epoch that it has taken over. A takeover ends only with a new epoch.
+
+DDS connects each pair of processes, and each direction, in its own time. So the controller sends
+a greeting down the heartbeat's path, and counts on a watchdog only while its status repeats that.
 """
 
 import enum
 import math
+import secrets
 import time
 from typing import Any, NamedTuple
 
@@ -55,6 +59,7 @@ class WatchdogLink:
         self._publisher = node.create_publisher(Float64MultiArray, HEARTBEAT_TOPIC, COMMAND_QOS)
         self._inbox = Inbox(node, Float64MultiArray, STATUS_TOPIC, 4, self._take)
         self._heard_at = self._beat_at = -math.inf
+        self._greeting = 1.0 + secrets.randbits(48)
         self.taken_epoch = 0.0
         self.effort = np.zeros(0)  # the watchdog's, once it has taken over
 
@@ -72,7 +77,12 @@ class WatchdogLink:
         self._publisher.publish(heartbeat.to_message())
 
     def _take(self, message: Any, info: Any) -> None:
-        if len(message.data):
+        if len(message.data) < 2:
+            return
+        greeting, self.taken_epoch, *effort = message.data
+        self.effort = np.array(effort)
+        if greeting != self._greeting:
+            self._publisher.publish(Float64MultiArray(data=[self._greeting]))
+        else:
             waited_s = time.time() - 1e-9 * (info["received_timestamp"] or time.time_ns())
             self._heard_at = time.monotonic() - min(max(waited_s, 0.0), _WATCHDOG_TIMEOUT_S)
-            self.taken_epoch, self.effort = message.data[0], np.array(message.data[1:])

@@ -1,5 +1,6 @@
 """The node `pi_watchdog`: silent until the controller dies or hangs, then it stops the rig."""
 
+import gc
 import math
 import time
 from typing import Any
@@ -26,6 +27,8 @@ from pi_control.ros.parameters import NODE_OPTIONS, read_settings
 from pi_control.ros.state_input import StateInput
 
 _POLL_S = 0.005
+_REPEAT_S = 0.3  # the final zero is repeated, since a lost one would leave the brake on
+_DISCOVERY_S = 5.0  # a connection that takes longer is worth a warning
 _EXIT_WAIT_S = 3.0 * MAX_BRAKING_S  # the controller's stop and ours; launch allows 5 s
 
 
@@ -45,9 +48,12 @@ class WatchdogNode(Node):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 4)
         self._beat: Heartbeat | None = None
         self._stop: Stop | None = None
-        # The first log call walks every module, which would cost a takeover 60 ms.
+        self._greeting, self._warning_due = 0.0, time.monotonic() + _DISCOVERY_S
+        # The first log call walks every module, which would hold up a stop for 60 ms.
         self.get_logger().info(f"Watching over {list(robot.actuated_joints)}.")
         self._heard_at = self._step_due = self._status_due = self._spin_due = -math.inf
+        self._quiet_at = math.inf
+        gc.freeze()  # so would a full collection
 
     def poll(self, executor: Any) -> None:
         """Topics are drained here: waking the executor for each message would cost far more."""
@@ -59,18 +65,11 @@ class WatchdogNode(Node):
             silent_s = now - self._heard_at
             if beat.mode == Mode.HANDING_OVER or silent_s > self._settings.watchdog_timeout:
                 self._take_over(beat, silent_s)
-        stop = self._stop
-        if stop and now >= self._step_due and (stop.holds or not stop.finished):
-            self._step_due = max(self._step_due + 1.0 / self._settings.rate, now)
-            effort, rest = stop.step(now), np.zeros(len(self._robot.joints))
-            self._output.send(effort, self._state.sensor_time(), stop.target, rest, rest)
-            self._announce()
+        if self._stop and self._step_due <= now < self._quiet_at:
+            self._step(self._stop, now)
         if now >= self._status_due:
             self._status_due = now + STATUS_PERIOD_S
-            self._announce()
-            level = DiagnosticStatus.ERROR if stop else DiagnosticStatus.OK
-            message = "has taken over" if stop else "watching"
-            self._diagnostics.publish(diagnostics(self, level, message, {}))
+            self._report(now)
         if executor and now >= self._spin_due:
             self._spin_due = now + 0.05
             executor.spin_once(timeout_sec=0.0)  # for parameter services
@@ -84,7 +83,8 @@ class WatchdogNode(Node):
 
     def _needed(self) -> bool:
         if self._stop:
-            return not self._stop.finished
+            repeating = not self._holds and time.monotonic() < self._quiet_at
+            return repeating or not self._stop.finished
         return self._beat is not None and self._beat.mode != Mode.IDLE
 
     def _take_over(self, beat: Heartbeat, silent_s: float) -> None:
@@ -95,24 +95,56 @@ class WatchdogNode(Node):
         stop.coast(beat.effort, silent_s)
         if (sample := self._state.assembler.last) and not self._state.stale_joints():
             stop.sense(sample.t, sample.q, sample.v)
-        self._stop, self._step_due = stop, time.monotonic()
+        self._stop, self._step_due, self._quiet_at = stop, time.monotonic(), math.inf
+        self._step(stop, self._step_due)  # before the log, which takes 7 ms
         if beat.mode == Mode.HANDING_OVER:
             self.get_logger().info("Taking over the rig: the controller asked us to.")
         else:
             silence = f"the controller has been silent for {1e3 * silent_s:.0f} ms"
             self.get_logger().error(f"Taking over the rig: {silence}.")
 
+    def _step(self, stop: Stop, now: float) -> None:
+        self._step_due = max(self._step_due + 1.0 / self._settings.rate, now)
+        effort, rest = stop.step(now), np.zeros(len(self._robot.joints))
+        done = stop.finished and not stop.holds
+        self._quiet_at = min(self._quiet_at, now + _REPEAT_S) if done else math.inf
+        self._output.send(effort, self._state.sensor_time(), stop.target, rest, rest)
+        self._announce()
+
+    def _missing_link(self) -> str:
+        """Why we could not stop the rig. Its state shows that it has discovered us in turn."""
+        if not self._output.has_listener:
+            return "nothing subscribes to our commands"
+        if self._state.assembler.last is None:
+            return f"no state of our joints has come on {self._state.topic}"
+        return ""
+
+    def _report(self, now: float) -> None:
+        if self._stop:
+            level, message = DiagnosticStatus.ERROR, "has taken over"
+        elif missing := self._missing_link():
+            level, message = DiagnosticStatus.WARN, f"not ready: {missing}"
+            if now > self._warning_due:
+                self._warning_due = now + _DISCOVERY_S
+                self.get_logger().warning(f"Not ready: {missing}. Check the rig and the topics.")
+        else:
+            level, message = DiagnosticStatus.OK, "watching"
+        if level != DiagnosticStatus.WARN:
+            self._announce()
+        self._diagnostics.publish(diagnostics(self, level, message, {}))
+
     def _announce(self) -> None:
-        if self._stop is None and not self._output.has_listener:
-            return  # a watchdog that the rig has not yet discovered protects nothing
         taken = [self._beat.epoch, *self._stop.effort] if self._beat and self._stop else [0.0]
-        self._status.publish(Float64MultiArray(data=[float(x) for x in taken]))
+        self._status.publish(Float64MultiArray(data=[self._greeting, *map(float, taken)]))
 
     def _take_sample(self, sample: Sample) -> None:
         if self._stop:
             self._stop.sense(sample.t, sample.q, sample.v)
 
     def _take_heartbeat(self, message: Any, _: Any) -> None:
+        if len(message.data) == 1:
+            self._greeting = message.data[0]
+            return
         beat = Heartbeat.from_message(message, len(self._robot.joints), len(self._robot.actuated))
         if beat is None:
             self.get_logger().error(
