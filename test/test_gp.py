@@ -14,7 +14,7 @@ from pi_control.gp.posterior import (
     prior_posterior,
     update,
 )
-from pi_control.numerics.linalg import exp_negative, invert
+from pi_control.numerics.linalg import exponentiate, invert
 
 D, OUTPUTS, P = 3, 2, 4
 
@@ -168,8 +168,10 @@ def test_memory_keeps_its_variety_while_standing_still():
 
 def test_small_algebra_matches_numpy():
     rng = np.random.default_rng(5)
-    for x in rng.uniform(-40, 0, 200):
-        assert exp_negative(x) == pytest.approx(np.exp(x), rel=2e-13)
+    exponents = rng.uniform(-40, 0, 203)
+    powers = exponents.copy()
+    exponentiate(powers, len(powers), 1.0)
+    np.testing.assert_allclose(powers, np.exp(exponents), rtol=2e-13)
     root = rng.normal(size=(6, 6))
     matrix = root @ root.T + np.eye(6)
     inverse = matrix.copy()

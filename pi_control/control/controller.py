@@ -153,6 +153,25 @@ class Controller:
         """Learn from someone else's effort `tau`, applied from t on."""
         effort = self._effort(tau)
         self.sense(t, q, v)
+        self._follow(float(t), effort)
+
+    def observe_many(
+        self, times: ArrayLike, q: ArrayLike, v: ArrayLike | None, tau: ArrayLike
+    ) -> None:
+        """`observe` each row in turn, faster. If any is refused, none is learned."""
+        times = as_rows("The times", times, ("seconds",))[:, 0].tolist()
+        q, efforts = (
+            as_rows("The positions", q, self.joints),
+            as_rows("The efforts", tau, self.actuated_joints),
+        )
+        v = as_rows("The velocities", np.nan * q if v is None else v, self.joints, allow_nan=True)
+        if not len(times) == len(q) == len(v) == len(efforts):
+            raise InputError("The times, positions, velocities and efforts need one row a sample.")
+        for t, sample, effort in zip(times, np.hstack([q, v]), efforts, strict=True):
+            self.tracker.add(t, sample, None)
+            self._follow(t, effort)
+
+    def _follow(self, t: float, effort: Array) -> None:
         self.tracker.efforts.record(t, effort)
         self.tracker.learn()
         self._effort_known = True

@@ -7,6 +7,7 @@ import numpy as np
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import Start
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import clip
 from pi_control.robot.robot import Robot
 
 _MARGIN = 0.005  # of the range
@@ -25,10 +26,17 @@ def allowed_range(robot: Robot) -> tuple[Array, Array]:
 
 def clamp_effort(robot: Robot, effort: Array, previous: Array, dt: float) -> Array:
     """Within the limits of size and of rate. An effort that is not finite stays as it was."""
-    effort = np.where(np.isfinite(effort), effort, previous)
-    change = robot.max_effort_rate * dt
-    effort = np.minimum(np.maximum(effort, previous - change), previous + change)
-    return np.minimum(np.maximum(effort, -robot.max_effort), robot.max_effort)
+    out = np.array(effort, dtype=float)
+    _clamp(robot.max_effort, robot.max_effort_rate, previous, dt, out)
+    return out
+
+
+@kernel
+def _clamp(size: Array, rate: Array, previous: Array, dt: float, effort: Array) -> None:
+    for i in range(len(effort)):
+        wanted = effort[i] if abs(effort[i]) < math.inf else previous[i]
+        gradual = clip(wanted, previous[i] - rate[i] * dt, previous[i] + rate[i] * dt)
+        effort[i] = clip(gradual, -size[i], size[i])
 
 
 class MotionGuard:

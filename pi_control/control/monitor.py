@@ -6,7 +6,7 @@ import numpy as np
 
 from pi_control.dynamics.changes import ALARM
 from pi_control.dynamics.learner import Learner
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
 from pi_control.robot.robot import Robot
 
 _SLOW_SHARE = 0.3  # of the speed limits, while the model is surprised
@@ -34,18 +34,42 @@ class Monitor:
         else:
             self.speed_share += (1.0 - self.speed_share) * -math.expm1(-dt / _RECOVERY_S)
         self._surprised_s = max(self._surprised_s + (dt if surprised else -dt), 0.0)
-        self._eased_s = (self._eased_s + dt) * (np.abs(effort) < _STALL_EFFORT * robot.max_effort)
-        self._stalled_s += dt
-        self._stalled_s *= (self._eased_s < _EASED_S) & (np.abs(v[robot.actuated]) < _STALL_SPEED)
-        excess = (np.abs(v) / robot.max_velocity)[robot.actuated]
-        self._racing_s = max(self._racing_s + (dt if excess.max() > _RACING else -0.25 * dt), 0.0)
+        limits, timers = (
+            (robot.actuated, robot.max_velocity, robot.max_effort),
+            (self._stalled_s, self._eased_s),
+        )
+        fastest, excess, stalled = _watch_motors(*limits, v, effort, dt, *timers)
+        self._racing_s = max(self._racing_s + (dt if excess > _RACING else -0.25 * dt), 0.0)
         if self._racing_s > _MAX_RACING_S:
-            joint = robot.actuated_joints[int(excess.argmax())]
+            joint = robot.actuated_joints[fastest]
             return f"'{joint}' keeps breaking its speed limit. Check its inertia, or raise `rate`."
         advice = "Check the rig; if it is meant to touch things, set `expect_contact`."
         if self._surprised_s > patience_s:
             return f"The motion has not followed the model for {patience_s:g} s. {advice}"
-        if self._stalled_s.max() > patience_s:
-            joint = robot.actuated_joints[int(self._stalled_s.argmax())]
+        if self._stalled_s[stalled] > patience_s:
+            joint = robot.actuated_joints[stalled]
             return f"'{joint}' has stood still at full effort for {patience_s:g} s. {advice}"
         return ""
+
+
+@kernel
+def _watch_motors(
+    actuated: Array,
+    max_speed: Array,
+    max_effort: Array,
+    v: Array,
+    effort: Array,
+    dt: float,
+    stalled_s: Array,
+    eased_s: Array,
+) -> tuple[int, float, int]:
+    """Run the timers. Returns the fastest motor, its share of its limit, and the most stalled."""
+    fastest, excess, stalled = 0, 0.0, 0
+    for i, j in enumerate(actuated):
+        eased_s[i] = eased_s[i] + dt if abs(effort[i]) < _STALL_EFFORT * max_effort[i] else 0.0
+        stalls = eased_s[i] < _EASED_S and abs(v[j]) < _STALL_SPEED
+        stalled_s[i] = stalled_s[i] + dt if stalls else 0.0
+        stalled = i if stalled_s[i] > stalled_s[stalled] else stalled
+        if abs(v[j]) / max_speed[j] > excess:
+            fastest, excess = i, abs(v[j]) / max_speed[j]
+    return fastest, excess, stalled

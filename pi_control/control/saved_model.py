@@ -239,7 +239,9 @@ def _unpack(header: Mapping[str, Any], read: Callable[[str], Array]) -> SavedMod
     memory = Memory(sizes["M"], first_guess.length_scales, n, sizes["P"])
     memory.rows, memory.spacing = Observation(**groups["memory"]), groups["order"]["spacing"]
     memory.count = int(header["memory_rows"])
-    posterior = prior_posterior(first_guess, sizes["N"] - 1)._replace(**groups["posterior"])
+    posterior = dataclasses.replace(
+        prior_posterior(first_guess, sizes["N"] - 1), **groups["posterior"]
+    )
     guess, weights = Hyperparameters(**groups["guess"]), groups["valid"]["weights"]
     knowledge = Knowledge(posterior, weights, guess, memory, int(header["windows_seen"]))
     controllers = []

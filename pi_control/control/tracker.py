@@ -48,8 +48,7 @@ class Tracker:
 
     def add(self, t: float, sample: Array, applied: Array | None) -> bool:
         """Take (q, v), which becomes ours; v may be NaN. Returns whether it was believed."""
-        velocities = sample[self._model.n :]
-        velocities[np.abs(velocities) > _MAX_SPEED] = np.nan
+        _drop_garbage(sample)
         dt, model, estimator = t - self.time, self._model, self.estimator
         if -MAX_GAP_S <= dt < _MIN_INTERVAL_S:
             self.unused["out of order"] += dt < 0.0
@@ -96,6 +95,13 @@ class Tracker:
         self._windows.add(t, sample, self.efforts.last, 0.0, self.estimator.noise.std)
         self.time, self.measured = t, sample
         self.restarts += 1
+
+
+@kernel
+def _drop_garbage(sample: Array) -> None:
+    for i in range(len(sample) // 2, len(sample)):
+        if abs(sample[i]) > _MAX_SPEED:
+            sample[i] = math.nan
 
 
 @kernel

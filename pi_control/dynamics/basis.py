@@ -5,15 +5,17 @@ product of four atoms, and each input of the Gaussian process is one atom.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.structs import Struct
 
 FACTORS = 4
 FRICTION_SPEED = 0.005  # rad/s or m/s: Coulomb friction is full above it, and linear below
 
 
-class Basis(NamedTuple):
+@dataclass(frozen=True)
+class Basis(Struct):
     """The P weights are: R rigid-body corrections, n Coulomb frictions, F monomials."""
 
     variables: Array  # (atoms,) the entry of w on which each atom depends

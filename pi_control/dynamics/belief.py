@@ -4,23 +4,26 @@ An error in a weight is the same error at every step, so it is carried as a sens
 the covariance of the errors that are new at each step: Σ = white + sensitivity sensitivityᵀ.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel, zeros
+from pi_control.numerics.lanes import WIDTH, load, store
 from pi_control.numerics.linalg import (
     add_gram,
+    add_product,
     add_scaled,
     copy_matrix,
-    copy_vector,
     multiply,
     symmetrise,
     transpose,
 )
+from pi_control.numerics.structs import Struct
 
 _MAX_VARIANCE = 1e4  # says "anywhere" and keeps an unstable open loop from overflowing
 
 
-class Belief(NamedTuple):
+@dataclass(frozen=True)
+class Belief(Struct):
     white: Array  # (s, s)
     sensitivity: Array  # (s, P)
     white_rows: Array  # (n, s) scratch
@@ -44,11 +47,12 @@ def integrate(state: Array, acceleration: Array, dt: float) -> None:
 @kernel
 def _integrate_rows(rows: Array, accelerations: Array, dt: float) -> None:
     """`integrate`, on every column."""
-    n, width = accelerations.shape
-    for j in range(n):
-        add_scaled(dt, rows[n + j], rows[j], width)
-        add_scaled(0.5 * dt * dt, accelerations[j], rows[j], width)
-        add_scaled(dt, accelerations[j], rows[n + j], width)
+    size = accelerations.size
+    for i in range(0, size, WIDTH):
+        left = size - i
+        q, v, a = load(rows, i, left), load(rows, size + i, left), load(accelerations, i, left)
+        store(rows, i, left, q + dt * (v + 0.5 * dt * a))
+        store(rows, size + i, left, v + dt * a)
 
 
 @kernel
@@ -75,8 +79,7 @@ def advance_covariance(
 def _replace_effort_rows(gains: Array, rows: Array, scratch: Array) -> None:
     m = len(gains)
     multiply(gains, rows, scratch[:m])
-    for i in range(m):
-        copy_vector(scratch[i], rows[len(rows) - m + i])
+    copy_matrix(scratch[:m], rows[len(rows) - m :])
 
 
 @kernel
@@ -109,7 +112,6 @@ def advance(belief: Belief, jacobian: Array, persistent: Array, white: Array, dt
     """One step, with the acceleration's Jacobian and its two kinds of error."""
     advance_covariance(belief.white, jacobian, white, dt, belief.white_rows)
     rows = belief.sensitivity_rows
-    multiply(jacobian, belief.sensitivity, rows)
-    for j in range(len(rows)):
-        add_scaled(1.0, persistent[j], rows[j], rows.shape[1])
+    copy_matrix(persistent, rows)
+    add_product(1.0, jacobian, belief.sensitivity, rows)
     _integrate_rows(belief.sensitivity, rows, dt)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pi_control.dynamics.effort_log import EffortLog, mean_effort
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import clip
 
 MAX_DELAY_S = 0.08
 _CANDIDATES_S = np.linspace(0.0, MAX_DELAY_S, 33)
@@ -42,26 +43,33 @@ class DelayEstimator:
         if self._known:
             return
         self._now[-1] = implied
-        # Bounded above, since a wrong delay makes the noise look larger than it is.
-        threshold = np.minimum(_MIN_JUMP * noise_std, 0.15 * self._max_effort)
-        threshold = np.maximum(threshold, 0.02 * self._max_effort)
-        if _accumulate(log.rows, *span, threshold, self._last, self._now, self._sums):
+        sums = self._last, self._now, self._sums
+        if _accumulate(log.rows, *span, noise_std, self._max_effort, *sums):
             self.delay_s, self.spread_s = _most_probable(self._sums, self._max_effort, self._scores)
         self._last, self._now = self._now, self._last
 
 
 @kernel
 def _accumulate(
-    log: Array, begin: float, end: float, threshold: Array, last: Array, now: Array, sums: Array
+    log: Array,
+    begin: float,
+    end: float,
+    noise_std: Array,
+    max_effort: Array,
+    last: Array,
+    now: Array,
+    sums: Array,
 ) -> bool:
     count, changed = len(_CANDIDATES_S), False
     for d in range(count):
         mean_effort(log, begin - _CANDIDATES_S[d], end - _CANDIDATES_S[d], now[d])
-    for i in range(len(threshold)):
+    for i in range(len(max_effort)):
+        # Bounded above, since a wrong delay makes the noise look larger than it is.
+        threshold = clip(_MIN_JUMP * noise_std[i], 0.02 * max_effort[i], 0.15 * max_effort[i])
         y, largest = now[count, i] - last[count, i], 0.0
         for d in range(count):
             largest = max(largest, abs(now[d, i] - last[d, i]))
-        if abs(y) < math.inf and largest > threshold[i]:
+        if abs(y) < math.inf and largest > threshold:
             changed = True
             for k in range(sums.shape[1]):
                 sums[i, k] *= 1.0 - 1.0 / _MEMORY_JUMPS

@@ -28,16 +28,23 @@ class EffortLog:
         if self._count == len(self._rows):
             self._rows[:_KEPT], self._count = self._rows[_KEPT:], _KEPT
             self._rows[0, 0] = -math.inf
-        while self._count and self._rows[self._count - 1, 0] >= t:
-            self._count -= 1
-        self._rows[self._count, 0], self._rows[self._count, 1:] = t, effort
-        self._count += 1
+        self._count = _append(self._rows, self._count, t, effort)
         self.last, self.last_time = effort, t
 
     def mean(self, begin: float, end: float) -> Array:
         out = np.empty(len(self.last))
         mean_effort(self.rows, begin, end, out)
         return out
+
+
+@kernel
+def _append(rows: Array, count: int, t: float, effort: Array) -> int:
+    """In place of the efforts from t on. Returns the new count."""
+    while count and rows[count - 1, 0] >= t:
+        count -= 1
+    rows[count, 0] = t
+    copy_vector(effort, rows[count, 1:])
+    return count + 1
 
 
 @kernel

@@ -6,7 +6,7 @@ the sensors' noise itself, so users set none.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from pi_control.dynamics.belief import advance_covariance, integrate
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import OFFSET_LIFETIME_S, Start
 from pi_control.dynamics.sensor_noise import SensorNoise
+from pi_control.dynamics.transition import Transition
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.linalg import add_scaled, copy_vector
+from pi_control.numerics.linalg import add_scaled, block_product, copy_vector
+from pi_control.numerics.structs import Struct
 
 _MAX_STEP_S = 0.025
 _ERROR_LIFETIME_S = 0.02  # of the part of the model's error that is taken as white
@@ -23,30 +25,25 @@ _OFFSET_MEMORY_S = 3.0  # long, so that the offset can grow until a stuck joint 
 _MAX_INNOVATION = 3.0  # in standard deviations: beyond it, the prediction is at fault
 
 
-class _Filter(NamedTuple):
+@dataclass(frozen=True)
+class _Filter(Struct):
     mean: Array  # (3n,)
     covariance: Array  # (3n, 3n)
     jacobian: Array  # (n, 3n) scratch
     rows: Array  # (n, 3n) scratch
     noise: Array  # (n, n) scratch
+    expected_change: Array  # (n,) of the velocity, since the last sample
 
 
 class StateEstimator:
     def __init__(self, model: LearnedModel) -> None:
         self._model, n = model, model.n
-        shapes = 3 * n, (3 * n, 3 * n), (n, 3 * n), (n, 3 * n), (n, n)
+        shapes = 3 * n, (3 * n, 3 * n), (n, 3 * n), (n, 3 * n), (n, n), n
         self._filter = _Filter(*zeros(*shapes))
         self._min_noise = (0.003 * model.prior.acceleration_scale) ** 2
         self.noise = SensorNoise(n)
-
-    @property
-    def state(self) -> Array:
-        """(2n,) q, never wrapped, and v."""
-        return self._filter.mean[: 2 * self._model.n]
-
-    @property
-    def offset(self) -> Array:
-        return self._filter.mean[2 * self._model.n :]
+        self.state = self._filter.mean[: 2 * n]  # q, never wrapped, and v
+        self.offset = self._filter.mean[2 * n :]
 
     def restart(self, measured: Array, error_variance: Array) -> None:
         """Begin at `measured` (2n,), whose velocities may be NaN."""
@@ -61,16 +58,12 @@ class StateEstimator:
 
         `error_variance` (n,) is that of the model's torque.
         """
-        n, steps = self._model.n, math.ceil(dt / _MAX_STEP_S)
-        expected_change = -self.state[n:]
+        steps = math.ceil(dt / _MAX_STEP_S)
         for _ in range(steps):
             step = self._model.local(self.state, effort, self.offset, dt / steps)
-            results = step.acceleration, step.jacobian, step.compliance
-            _predict(self._filter, *results, error_variance, self._min_noise, dt / steps)
-        expected_change += self.state[n:]
-        self.noise.update(measured, expected_change, dt)
-        _correct(self._filter, measured, self.noise.std)
-        if not math.isfinite(self._filter.mean.sum()):
+            _predict(self._filter, step, error_variance, self._min_noise, dt / steps)
+        self.noise.update(measured, self._filter.expected_change, dt)
+        if not _correct(self._filter, measured, self.noise.std):
             self.restart(measured, error_variance)
 
     def look_ahead(
@@ -95,15 +88,11 @@ class StateEstimator:
 
 @kernel
 def _predict(
-    state: _Filter,
-    acceleration: Array,
-    jacobian: Array,
-    compliance: Array,
-    error_variance: Array,
-    min_noise: Array,
-    dt: float,
+    state: _Filter, step: Transition, error_variance: Array, min_noise: Array, dt: float
 ) -> None:
+    acceleration, jacobian, compliance = step.acceleration, step.jacobian, step.compliance
     n, decay = len(acceleration), math.exp(-dt / _OFFSET_MEMORY_S)
+    add_scaled(dt, acceleration, state.expected_change, n)
     for i in range(n):
         copy_vector(jacobian[i], state.jacobian[i, : 2 * n])
         for j in range(n):
@@ -123,15 +112,19 @@ def _predict(
 
 
 @kernel
-def _correct(state: _Filter, measured: Array, noise_std: Array) -> None:
-    size, row = len(state.mean), state.rows[0]
+def _correct(state: _Filter, measured: Array, noise_std: Array) -> bool:
+    """Returns whether the estimate is still finite."""
+    size, row = len(state.mean), state.rows[:1]
+    state.expected_change[:] = 0.0
     for i in range(len(measured)):
         if not math.isnan(measured[i]):
             innovation = measured[i] - state.mean[i]
             needed = (innovation / _MAX_INNOVATION) ** 2 - noise_std[i] ** 2
             state.covariance[i, i] = max(state.covariance[i, i], needed)
             variance = state.covariance[i, i] + noise_std[i] ** 2
-            copy_vector(state.covariance[i], row)
-            add_scaled(innovation / variance, row, state.mean, size)
-            for j in range(size):
-                add_scaled(-row[j] / variance, row, state.covariance[j], size)
+            copy_vector(state.covariance[i], row[0])
+            add_scaled(innovation / variance, row[0], state.mean, size)
+            block_product(
+                row, (0, 1, 0), row, (size, 1, size), -1.0 / variance, True, state.covariance
+            )
+    return abs(state.mean.sum()) < math.inf

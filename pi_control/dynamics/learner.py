@@ -1,6 +1,7 @@
 """Deciding what the model learns from each window, and when it is refitted."""
 
 import logging
+import math
 from collections import deque
 from concurrent.futures import Executor
 
@@ -9,18 +10,16 @@ import numpy as np
 from pi_control.dynamics.changes import ALARM, ChangeDetector
 from pi_control.dynamics.knowledge import Knowledge, prior_knowledge, reopen
 from pi_control.dynamics.model import LearnedModel
-from pi_control.dynamics.observations import Score, observe, score
+from pi_control.dynamics.observations import Score, observe, score, temper
 from pi_control.dynamics.refit import Candidate, Scored
 from pi_control.dynamics.windows import WINDOWS_PER_S, Window
 from pi_control.gp.posterior import Observation, update
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
 
 _LOG = logging.getLogger("pi_control")
 _FIRST_REFIT = 12  # windows; then after each further 40% of data
 _HELD_OUT = 10  # the newest windows, on which a refit must prove itself
 _MAX_FRESH = 2000  # a refit that takes more windows than this is given up
-_MIN_INFORMATION = 0.02  # model variance over noise variance, below which a window is old news
-_MAX_ERROR = 8.0  # standard deviations; a larger error pulls no harder
 _EARLIER_MODELS = 3
 _SWITCH_BACK = 30.0  # log odds
 
@@ -69,8 +68,13 @@ class Learner:
         validity.move_to(window.q)
         if not validity.holds_here(knowledge.weights):
             knowledge.weights = self._model.install(knowledge.posterior)
-        row, result, sensor_variance = observe(self._model, window)
-        self._track_error(result, sensor_variance)
+        row, result, sensors = observe(self._model, window)
+        self.surprise, tracked = (
+            result.surprise,
+            (self._excess_error, self.error_variance, self.prediction_error),
+        )
+        misfit = _track_error(result.error, result.variance, sensors, *tracked)
+        self._misfit += 0.1 * (min(misfit, 10.0) - self._misfit)
         held = self.detector.hold(window, self.surprise)
         if not self.enabled or self._switch_back(row, result):
             return
@@ -85,19 +89,13 @@ class Learner:
             self.changes += 1
         for _ in range(min(len(self._backlog), 2)):
             old = self._backlog.popleft()
+            validity.move_to(old.q)
             self._learn(*observe(self._model, old)[:2])
 
     def refit(self) -> None:
         """Refit now, in this process."""
         self._begin_refit(None)
         self._judge(max_rows=len(self._fresh))
-
-    def _track_error(self, result: Score, sensor_variance: Array) -> None:
-        squared, self.surprise = result.error**2, result.surprise
-        self._misfit += 0.1 * (min(float(np.mean(squared / result.variance)), 10.0) - self._misfit)
-        self.prediction_error = np.sqrt(0.9 * self.prediction_error**2 + 0.1 * squared)
-        self._excess_error += 0.3 * (squared - sensor_variance - self._excess_error)
-        self.error_variance = np.maximum(self._excess_error, result.variance - sensor_variance)
 
     def _switch_back(self, row: Observation, result: Score) -> bool:
         """Take up a model from before a change, if it predicts clearly better again.
@@ -121,12 +119,8 @@ class Learner:
     def _learn(self, row: Observation, result: Score) -> None:
         knowledge = self._knowledge
         # Sitting still yields noise alone. Learning it for ever would drag the weights away.
-        noise_variance = result.variance - result.model_variance
-        informative = (result.model_variance > _MIN_INFORMATION * noise_variance).any()
-        learned = bool(informative or self._misfit > 2.0)
-        doubt = np.maximum((result.error / _MAX_ERROR) ** 2 - result.variance, 0.0)
-        row = row._replace(noise_variance=row.noise_variance + doubt)
-        log_density = result._replace(variance=result.variance + doubt).log_density
+        informative, log_density = temper(*result[:3], row.noise_variance)
+        learned = informative or self._misfit > 2.0
         self._fresh.append(Scored(row, log_density, learned))
         if learned:
             update(knowledge.posterior, row)
@@ -166,3 +160,18 @@ class Learner:
         self.refits_installed += bool(better)
         self.refits_rejected += not better
         self._candidate = None
+
+
+@kernel
+def _track_error(
+    error: Array, variance: Array, sensors: Array, excess: Array, believed: Array, recent: Array
+) -> float:
+    """Update the last three, and return the mean squared error in standard deviations."""
+    misfit = 0.0
+    for j in range(len(error)):
+        squared = error[j] ** 2
+        misfit += squared / variance[j] / len(error)
+        recent[j] = math.sqrt(0.9 * recent[j] ** 2 + 0.1 * squared)
+        excess[j] += 0.3 * (squared - sensors[j, j] - excess[j])
+        believed[j] = max(excess[j], variance[j] - sensors[j, j])
+    return misfit

@@ -16,7 +16,7 @@ from pi_control.dynamics.rollout import (
     empty_rollout,
     roll_out,
 )
-from pi_control.dynamics.transition import Transition, empty_transition
+from pi_control.dynamics.transition import Transition, empty_transition, settle
 from pi_control.dynamics.validity import Validity
 from pi_control.errors import InputError
 from pi_control.gp.posterior import Posterior, prior_posterior
@@ -44,7 +44,7 @@ class LearnedModel:
     ) -> None:
         self.robot = robot
         self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
-        self.passive = [j for j in range(n) if j not in robot.actuated]
+        self.passive = ~np.isin(np.arange(n), robot.actuated)  # (n,) bool
         loaded = not supports_itself(robot, gravity_compensated=False)
         if gravity_compensated and loaded and m < n:
             raise InputError(
@@ -62,8 +62,7 @@ class LearnedModel:
         self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
         self._belief = empty_belief(n, 2 * n + m, len(posterior.weights))
         self._unlimited = EffortLimits(np.full(m, np.inf), np.full(m, np.inf))
-        self._start = Start(np.zeros(2 * n + m), np.zeros((2 * n + m,) * 2), np.zeros(n))
-        self._one_knot, self._one_knot_out = empty_rollout(1, n, m), empty_rollout(1, n, m)
+        self._certain = np.zeros((2 * n + m, 2 * n + m))
         self.install(posterior, self.prior.guess.weight_mean)
 
     @property
@@ -119,14 +118,8 @@ class LearnedModel:
         self, state: Array, effort: Array, offset: Array, dt: float, with_errors: bool = False
     ) -> Transition:
         """One step from (q, v) = `state`. The result is valid until the model's next use."""
-        (reference, policy, _), (path, _, spread) = self._one_knot, self._one_knot_out
-        start, guess = self._start, reference.accelerations
-        start.state[: 2 * self.n], start.offset[:] = state[: 2 * self.n], offset
-        reference.states[1, 2 * self.n :], guess[:] = effort, 0.0
-        source, target = (reference, policy), (path, spread)
-        self.roll_out(start, self._unlimited, source, target, dt)
-        guess[:] = path.accelerations
-        self.roll_out(start, self._unlimited, source, target, dt, propagate=with_errors)
+        knots = settle(self.step, state, effort, offset, self._certain, dt, with_errors)
+        self._answer(knots, with_regressor=with_errors)
         return self.step
 
     def predict(self, state: Array, efforts: Array, dt: float) -> Prediction:
@@ -135,7 +128,7 @@ class LearnedModel:
         reference, policy, _ = empty_rollout(knots, n, self.m)
         path, _, spread = empty_rollout(knots, n, self.m)
         reference.states[1:, 2 * n :] = efforts
-        start = Start(np.append(state, np.zeros(self.m)), self._start.covariance, np.zeros(n))
+        start = Start(np.append(state, np.zeros(self.m)), self._certain, np.zeros(n))
         for _ in range(2):  # the first pass gives the second its Newton guesses
             source, target = (reference, policy), (path, spread)
             self.roll_out(start, self._unlimited, source, target, dt, propagate=True)

@@ -1,17 +1,22 @@
 """A window, weighed against the model: its noise, its surprise, and what to learn from it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.windows import Window
-from pi_control.gp.posterior import Observation, Posterior, predict
-from pi_control.numerics.compiled import Array
+from pi_control.gp.posterior import Observation, Posterior, predict_into
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.lanes import stack_matrix
+from pi_control.numerics.linalg import add_scaled, clip, copy_matrix, dot, invert
 
 _SMALL_ERROR = 0.25  # of the acceleration
 _PASSIVE_SHIFT = 3.0  # standard deviations of the noise
-_MAX_ERROR = 5.0  # standard deviations: an outlier counts against a model no more than this
+_MAX_SCORED_ERROR = 5.0  # standard deviations: an outlier counts against a model no more than this
+_MAX_PULL = 8.0  # standard deviations: a larger error pulls no harder
+_MIN_INFORMATION = 0.02  # model variance over noise variance, below which a window is old news
 
 
 class Score(NamedTuple):
@@ -20,63 +25,157 @@ class Score(NamedTuple):
     error: Array
     model_variance: Array
     variance: Array  # with the noise
-
-    @property
-    def surprise(self) -> float:
-        """The largest error, in standard deviations."""
-        return float(np.max(self.error**2 / self.variance)) ** 0.5
-
-    @property
-    def log_density(self) -> float:
-        squared = np.minimum(self.error**2 / self.variance, _MAX_ERROR**2)
-        return -0.5 * float(np.sum(squared + np.log(self.variance)))
+    surprise: float  # the largest error, in standard deviations
+    log_density: float
 
 
 def score(posterior: Posterior, row: Observation) -> Score:
-    mean, model_variance = predict(posterior, row.inputs, row.features)
-    variance = model_variance + row.noise_variance + posterior.noise_variance
-    return Score(row.targets - mean, model_variance, variance)
+    error, model_variance, variance = np.empty((3, len(row.targets)))
+    summary = _score(posterior, *row, error, model_variance, variance)
+    return Score(error, model_variance, variance, *summary)
 
 
 def observe(model: LearnedModel, window: Window) -> tuple[Observation, Score, Array]:
-    """The observation, its score, and the variance (n,) that the sensors alone give it.
+    """The observation, its score, and the covariance (n, n) that the sensors alone give it.
 
-    Noise in a regressor shrinks the learned masses toward zero. So the regressor is taken at the
-    most probable true acceleration, given the model (a Gauss-Helmert step).
+    The model must have been told the window's pose.
     """
-    posterior, basis = model.posterior, model.prior.basis
-    n, rigid = model.n, len(basis.rigid_columns)
+    posterior, basis, n = model.posterior, model.prior.basis, model.n
     mass = model.body.mass_matrix(window.q) if basis.knows_inertia else np.eye(n)
-    sensor_covariance = (mass * window.acceleration_variance) @ mass
-    sensor_variance = sensor_covariance.diagonal()
-    friction_root = posterior.weight_root[rigid : rigid + n]
-    friction_squared = posterior.weights[rigid : rigid + n] ** 2 + (friction_root**2).sum(axis=1)
-    noise = sensor_variance + friction_squared * window.sticking**2 + window.timing_error**2
-    row = Observation(window.inputs, window.features, window.targets, noise)
+    noise, sensors = np.empty(n), np.empty((n, n))
+    _declare_noise(posterior, len(basis.rigid_columns), window, mass, sensors, noise)
+    row = Observation(window.inputs, window.features.copy(), window.targets.copy(), noise)
     result = score(posterior, row)
     if basis.knows_drift:
-        total = sensor_covariance + np.diag(result.variance - sensor_variance)
-        correction = (mass * window.acceleration_variance).T @ np.linalg.solve(total, result.error)
-        if not model.passive:
-            # What the form of the model misses acts as noise too, as long as it is small.
-            bound = _SMALL_ERROR * window.briskness
-            missed = np.linalg.solve(mass, result.error) - correction
-            share = min(2.0 * np.linalg.norm(bound) / (np.linalg.norm(missed) + 1e-12), 1.0)
-            correction += share**2 * np.clip(missed, -bound, bound)
-        remaining = result.error - mass @ correction
-        change = model.body.inertial_regressor(window.q, correction)
-        for j in model.passive:
+        slopes, passive = model.validity.mass_slopes, model.passive
+        _adjust(posterior, window, mass, slopes, passive, sensors, *result[:3], *row[1:])
+    return row, result, sensors
+
+
+@kernel
+def _log_density(error: float, variance: float) -> float:
+    return -0.5 * (min(error**2 / variance, _MAX_SCORED_ERROR**2) + math.log(variance))
+
+
+@kernel
+def _score(
+    gp: Posterior,
+    inputs: Array,
+    features: Array,
+    targets: Array,
+    noise: Array,
+    error: Array,
+    model_variance: Array,
+    variance: Array,
+) -> tuple[float, float]:
+    predict_into(gp, inputs, features, error, model_variance)
+    largest, log_density = 0.0, 0.0
+    for j in range(len(error)):
+        error[j] = targets[j] - error[j]
+        variance[j] = model_variance[j] + noise[j] + gp.noise_variance[j]
+        largest = max(largest, error[j] ** 2 / variance[j])
+        log_density += _log_density(error[j], variance[j])
+    return math.sqrt(largest), log_density
+
+
+@kernel
+def temper(
+    error: Array, model_variance: Array, variance: Array, noise: Array
+) -> tuple[bool, float]:
+    """Add to `noise` the doubt that an outlier earns.
+
+    Returns whether the observation tells anything new, and its log density then.
+    """
+    informative, log_density = False, 0.0
+    for j in range(len(error)):
+        informative |= model_variance[j] > _MIN_INFORMATION * (variance[j] - model_variance[j])
+        doubt = max((error[j] / _MAX_PULL) ** 2 - variance[j], 0.0)
+        noise[j] += doubt
+        log_density += _log_density(error[j], variance[j] + doubt)
+    return informative, log_density
+
+
+@kernel
+def _declare_noise(
+    gp: Posterior, rigid: int, window: Window, mass: Array, sensors: Array, noise: Array
+) -> None:
+    n = len(noise)
+    for i in range(n):
+        for j in range(n):
+            sensors[i, j] = 0.0
+            for k in range(n):
+                sensors[i, j] += mass[i, k] * window.acceleration_variance[k] * mass[k, j]
+        root = gp.weight_root[rigid + i]
+        friction_squared = gp.weights[rigid + i] ** 2 + dot(root, root, len(root))
+        noise[i] = sensors[i, i] + window.timing_error[i] ** 2
+        noise[i] += friction_squared * window.sticking[i] ** 2
+
+
+@kernel
+def _probable_correction(
+    window: Window, mass: Array, sensors: Array, error: Array, variance: Array, out: Array
+) -> None:
+    """The sensors' most probable share of `error`, as an acceleration."""
+    n = len(error)
+    precision, pull = stack_matrix(n, n), stack_matrix(1, n)[0]
+    copy_matrix(sensors, precision)
+    for j in range(n):
+        precision[j, j] = variance[j]
+    invert(precision)
+    for j in range(n):
+        pull[j] = dot(precision[j], error, n)
+    for j in range(n):
+        out[j] = window.acceleration_variance[j] * dot(mass[j], pull, n)
+
+
+@kernel
+def _add_small_misses(briskness: Array, mass: Array, error: Array, correction: Array) -> None:
+    """What the form of the model misses acts as noise too, as long as it is small."""
+    n = len(error)
+    mobility, missed = stack_matrix(n, n), stack_matrix(1, n)[0]
+    copy_matrix(mass, mobility)
+    invert(mobility)
+    for j in range(n):
+        missed[j] = dot(mobility[j], error, n) - correction[j]
+    allowed = (2.0 * _SMALL_ERROR) ** 2 * dot(briskness, briskness, n)
+    share = min(allowed / (dot(missed, missed, n) + 1e-24), 1.0)
+    for j in range(n):
+        bound = _SMALL_ERROR * briskness[j]
+        correction[j] += share * clip(missed[j], -bound, bound)
+
+
+@kernel
+def _adjust(
+    gp: Posterior,
+    window: Window,
+    mass: Array,
+    mass_slopes: Array,
+    passive: Array,
+    sensors: Array,
+    error: Array,
+    model_variance: Array,
+    variance: Array,
+    features: Array,
+    targets: Array,
+    noise: Array,
+) -> None:
+    """Noise in a regressor shrinks the learned masses toward zero. So take the regressor at the
+    most probable true acceleration, given the model (a Gauss-Helmert step).
+    """
+    n, rigid = len(error), mass_slopes.shape[2]
+    correction = stack_matrix(1, n)[0]
+    _probable_correction(window, mass, sensors, error, variance, correction)
+    if not passive.any():
+        _add_small_misses(window.briskness, mass, error, correction)
+    for i in range(n):
+        shift = 0.0
+        if passive[i]:
             # Zero mass solves a passive joint's equation, and noise pulls that way. Moving a
             # little of the error into the acceleration makes it pull toward the present mass.
-            bound = _PASSIVE_SHIFT * np.sqrt(result.variance[j] - result.model_variance[j])
-            shift = np.clip(remaining[j], -bound, bound)
-            change[j] += model.body.inertial_regressor(window.q, np.eye(n)[j] * shift / mass[j, j])[
-                j
-            ]
-            noise[j] += shift**2
-        change = change[:, basis.rigid_columns]
-        features = window.features.copy()
-        features[:, :rigid] += change
-        targets = window.targets + change @ posterior.weights[:rigid]
-        row = Observation(window.inputs, features, targets, noise)
-    return row, result, sensor_variance
+            bound = _PASSIVE_SHIFT * math.sqrt(variance[i] - model_variance[i])
+            shift = clip(error[i] - dot(mass[i], correction, n), -bound, bound)
+            noise[i] += shift**2
+        for j in range(n):
+            change = correction[j] + (shift / mass[i, i] if i == j else 0.0)
+            add_scaled(change, mass_slopes[i, j], features[i], rigid)
+            targets[i] += change * dot(mass_slopes[i, j], gp.weights, rigid)

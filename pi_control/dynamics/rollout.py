@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,14 @@ from pi_control.dynamics.belief import (
 from pi_control.dynamics.transition import Transition, begin, solve, spread
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import add_gram, clip, copy_matrix, copy_vector
+from pi_control.numerics.structs import Struct
 
 OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
+_NEAR_POSITION, _NEAR_SPEED = 0.03, 0.3  # rad or m, and per second
 
 
-class Path(NamedTuple):
+@dataclass(frozen=True)
+class Path(Struct):
     """A mean trajectory. The state at knot k is (q, v, the effort that led there)."""
 
     states: Array  # (H + 1, s)
@@ -28,7 +32,8 @@ class Path(NamedTuple):
     jacobians: Array  # (H, n, s) ∂a/∂(q, v, u)
 
 
-class Policy(NamedTuple):
+@dataclass(frozen=True)
+class Policy(Struct):
     """u = the path's + step size · correction + gains · (state - the path's)."""
 
     corrections: Array  # (H, m)
@@ -68,6 +73,51 @@ def effort_bounds(limits: EffortLimits, i: int, previous: float) -> tuple[float,
 
 
 @kernel
+def _linear_acceleration(reference: Path, r: int, point: Array, j: int) -> float:
+    """That of joint j at `point`, by the Jacobian at knot r."""
+    acceleration, size = reference.accelerations[r, j], 2 * reference.accelerations.shape[1]
+    for c in range(len(point)):
+        before = reference.states[r if c < size else r + 1, c]
+        acceleration += reference.jacobians[r, j, c] * (point[c] - before)
+    return acceleration
+
+
+@kernel
+def _is_near(state: Array, other: Array, n: int) -> bool:
+    for j in range(n):
+        near = abs(state[j] - other[j]) < _NEAR_POSITION
+        if not (near and abs(state[n + j] - other[n + j]) < _NEAR_SPEED):
+            return False
+    return True
+
+
+@kernel
+def _apply_policy(
+    reference: Path,
+    policy: Policy,
+    r: int,
+    step_size: float,
+    limits: EffortLimits,
+    state: Array,
+    step: Transition,
+) -> None:
+    """Set the step's point, and the bounds of its efforts."""
+    size, point = 2 * len(step.acceleration), step.point
+    for j in range(len(point)):
+        point[j] = state[j]
+    for i in range(len(point) - size):
+        effort = reference.states[r + 1, size + i] + step_size * policy.corrections[r, i]
+        for j in range(len(point)):
+            effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
+        low, high = effort_bounds(limits, i, state[size + i])
+        point[size + i], step.steering[1, i], step.steering[2, i] = (
+            clip(effort, low, high),
+            low,
+            high,
+        )
+
+
+@kernel
 def roll_out(
     step: Transition,
     belief: Belief,
@@ -89,7 +139,8 @@ def roll_out(
     With `planning`, and a reference that has Jacobians, the motors' joints get the accelerations
     that those predict, and the model supplies the efforts. To first order that is the same policy;
     but it cancels friction and changes of inertia, so that long steps succeed on an arm.
-    Yields once a knot, for the caller to have Pinocchio answer.
+    In a search along the corrections, a later knot that stays near the reference's is taken from
+    its Jacobian. Yields at every other knot, for the caller to have Pinocchio answer.
     """
     n, s, point = len(step.acceleration), len(step.point), step.point
     copy_vector(start.state, path.states[0])
@@ -101,37 +152,29 @@ def roll_out(
     steered = planning and step.basis.knows_inertia
     steered = steered and reference.jacobians[0, step.basis.actuated[0], 2 * n] != 0.0
     for k in range(knots):
-        r, state = min(k + shift, last), path.states[k]
-        copy_vector(state, point)
-        for i in range(s - 2 * n):
-            effort = reference.states[r + 1, 2 * n + i] + step_size * policy.corrections[r, i]
-            for j in range(s):
-                effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
-            low, high = effort_bounds(limits, i, state[2 * n + i])
-            point[2 * n + i], step.steering[1, i], step.steering[2, i] = (
-                clip(effort, low, high),
-                low,
-                high,
-            )
-        for j in range(n):
-            # The reference's acceleration, plus our departure from it at the last knot.
-            step.acceleration[j] = reference.accelerations[r, j]
-            if k > 0:
-                before = reference.accelerations[min(k - 1 + shift, last), j]
-                step.acceleration[j] += path.accelerations[k - 1, j] - before
-        for i in range(s - 2 * n if steered else 0):
-            j = step.basis.actuated[i]
-            wanted = reference.accelerations[r, j]
-            for c in range(s):
-                before = reference.states[r if c < 2 * n else r + 1, c]
-                wanted += reference.jacobians[r, j, c] * (point[c] - before)
-            step.steering[0, i] = step.acceleration[j] = wanted
-        begin(step, dt)
-        yield k
-        if propagate:
-            apply_feedback(belief, policy.gains[r])
-            total_covariance(belief, uncertainty.covariances[k])
-        solve(step, uncertainty.covariances[k], dt, planning, steered)
+        r = min(k + shift, last)
+        _apply_policy(reference, policy, r, step_size, limits, path.states[k], step)
+        if step_size > 0.0 and k > 0 and _is_near(point, reference.states[r], n):
+            for j in range(n):
+                step.acceleration[j] = _linear_acceleration(reference, r, point, j)
+            copy_matrix(reference.jacobians[r], step.jacobian)
+        else:
+            for j in range(n):
+                # The reference's acceleration, plus our departure from it at the last knot.
+                step.acceleration[j] = reference.accelerations[r, j]
+                if k > 0:
+                    before = reference.accelerations[min(k - 1 + shift, last), j]
+                    step.acceleration[j] += path.accelerations[k - 1, j] - before
+            for i in range(s - 2 * n if steered else 0):
+                j = step.basis.actuated[i]
+                step.steering[0, i] = _linear_acceleration(reference, r, point, j)
+                step.acceleration[j] = step.steering[0, i]
+            begin(step, dt)
+            yield k
+            if propagate:
+                apply_feedback(belief, policy.gains[r])
+                total_covariance(belief, uncertainty.covariances[k])
+            solve(step, uncertainty.covariances[k], dt, planning, steered)
         if propagate:
             spread(step, uncertainty.covariances[k])
             advance(belief, step.jacobian, step.persistent, step.white, dt)

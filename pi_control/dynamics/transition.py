@@ -7,7 +7,8 @@ at q_m = q + v dt/2 and v_m = v + a dt/2. One Newton step from a guess of a need
 Pinocchio, which falls between `begin` and `solve`. Friction is stiff, so it is solved exactly.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pi_control.dynamics.basis import (
     FRICTION_SPEED,
@@ -22,6 +23,7 @@ from pi_control.gp.posterior import Posterior
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import (
     add_rows,
+    block_product,
     clip,
     copy_matrix,
     copy_vector,
@@ -29,16 +31,23 @@ from pi_control.numerics.linalg import (
     invert,
     multiply,
     multiply_transposed,
+    row_dot,
 )
+from pi_control.numerics.structs import Struct
 from pi_control.robot.rigid_body import Exchange
 
+_SETTLED = 0.05  # rad/s or m/s: a Newton step that changes the next speed by less is the last
+_NEWTON_STEPS = 3
 
-class Transition(NamedTuple):
+
+@dataclass(frozen=True)
+class Transition(Struct):
     """The model as kernels see it, the step's input, its results, and scratch."""
 
     basis: Basis
     gp: Posterior
     body: Exchange
+    moments: Moments
     weights: Array  # (P,) those in use: the posterior's, made physically valid
     alpha: Array  # (n, N) the process's coefficients at those weights
 
@@ -52,7 +61,6 @@ class Transition(NamedTuple):
     persistent: Array  # (n, P) the error of a for each independent error of the weights
     white: Array  # (n, n) the covariance of the rest of its error
 
-    moments: Moments
     midpoint: Array  # (s,)
     atoms: Array  # (2, atoms) values and slopes
     inputs: Array  # (2, D) means and expected slopes
@@ -62,6 +70,7 @@ class Transition(NamedTuple):
     square: Array  # (2, n, n)
     by_weight: Array  # (2, n, P)
     by_motor: Array  # (m, m)
+    process_jacobian: Array  # (2, n, s) the Gaussian process's part, then that times Σ
 
 
 def empty_transition(basis: Basis, gp: Posterior, body: Exchange) -> Transition:
@@ -70,8 +79,8 @@ def empty_transition(basis: Basis, gp: Posterior, body: Exchange) -> Transition:
     s = 2 * n + m
     leading = p, (n, points), s, n, n, (3, m), (n, s), (n, n), (n, p), (n, n)
     scratch = s, (2, len(basis.variables)), (2, d), (d, d), (n, s), (3, n), (2, n, n), (2, n, p)
-    return Transition._make(
-        [basis, gp, body, *zeros(*leading), empty_moments(gp), *zeros(*scratch, (m, m))]
+    return Transition(
+        basis, gp, body, empty_moments(gp), *zeros(*leading, *scratch, (m, m), (2, n, s))
     )
 
 
@@ -115,19 +124,28 @@ def _imbalance(step: Transition, covariance: Array) -> None:
     add_monomials(basis, step.weights, atoms, slopes, torque, jacobian)
     input_moments(basis, atoms, slopes, covariance, mean, input_slopes, step.input_covariance)
     match_mean(step.gp, step.alpha, mean, step.input_covariance, step.moments)
+    process = step.process_jacobian[0]
+    process[:] = 0.0
+    for d in range(len(mean)):
+        variable = basis.variables[basis.inputs[d]]
+        for j in range(n):
+            slope = step.moments.slope[j, d] * input_slopes[d]
+            process[j, variable] += slope
+            jacobian[j, variable] += slope
     for j in range(n):
         torque[j] += step.moments.mean[j]
-        for d in range(len(mean)):
-            step.moments.slope[j, d] *= input_slopes[d]
-            jacobian[j, basis.variables[basis.inputs[d]]] += step.moments.slope[j, d]
 
 
 @kernel
 def _apply_friction(
     coulomb: Array, v: Array, dt: float, compliance: Array, a: Array, friction: Array, slip: Array
 ) -> None:
-    """Solve for the friction at the end of the step, by projected Gauss-Seidel, and correct a."""
-    friction[:] = 0.0
+    """Solve for the friction at the end of the step, by projected Gauss-Seidel, and correct a.
+
+    `friction` comes in as a guess.
+    """
+    for i in range(len(a)):
+        a[i] -= dot(compliance[i], friction, len(a))
     for _ in range(30):
         settled = True
         for j in range(len(a)):
@@ -156,15 +174,14 @@ def _steer(step: Transition, coulomb: Array, dt: float) -> None:
     wanted, low, high, inertia = step.steering[0], step.steering[1], step.steering[2], step.by_motor
     for i in range(m):
         speed = step.point[n + actuated[i]] + dt * wanted[i]
-        friction[i] = coulomb[actuated[i]] * clip(speed / FRICTION_SPEED, -1.0, 1.0)
+        friction[actuated[i]] = coulomb[actuated[i]] * clip(speed / FRICTION_SPEED, -1.0, 1.0)
         miss[i] = wanted[i] - a[actuated[i]]
         for k in range(m):
             inertia[i, k] = compliance[actuated[i], actuated[k]]
     invert(inertia)
     for i in range(m):
-        effort = clip(
-            step.point[2 * n + i] + friction[i] + dot(inertia[i], miss, m), low[i], high[i]
-        )
+        change = friction[actuated[i]] + dot(inertia[i], miss, m)
+        effort = clip(step.point[2 * n + i] + change, low[i], high[i])
         for j in range(n):
             a[j] += compliance[j, actuated[i]] * (effort - step.point[2 * n + i])
         step.point[2 * n + i] = effort
@@ -191,6 +208,7 @@ def solve(step: Transition, covariance: Array, dt: float, planning: bool, steere
         a[i] -= dot(compliance[i], torque, n)
 
     coulomb = step.weights[rigid : rigid + n]
+    friction[:] = 0.0
     if steered:
         _steer(step, coulomb, dt)
     _apply_friction(coulomb, step.point[n : 2 * n], dt, compliance, a, friction, slip)
@@ -208,10 +226,8 @@ def solve(step: Transition, covariance: Array, dt: float, planning: bool, steere
                 share = factor * compliance[i, j]
                 for k in range(n):
                     compliance[i, k] -= share * torque[k]
-    for i in range(n):
-        for k in range(len(step.point)):
-            jacobian[i, k] = -jacobian[i, k]
-    multiply(compliance, jacobian, step.jacobian)
+    sizes = n, n, len(step.point)
+    block_product(compliance, (0, n, 1), jacobian, sizes, -1.0, False, step.jacobian)
 
 
 @kernel
@@ -229,14 +245,48 @@ def spread(step: Transition, covariance: Array) -> None:
     multiply(step.compliance, whitened, step.persistent)
 
     match_covariance(gp, step.alpha, step.input_covariance, moments)
-    remainder, linear = moments.covariance, moments.by_input
+    remainder, slope, carried = (
+        moments.covariance,
+        step.process_jacobian[0],
+        step.process_jacobian[1],
+    )
+    multiply(slope, covariance, carried)
     for i in range(n):
-        for d in range(len(linear)):
-            row, linear[d] = covariance[basis.variables[basis.inputs[d]]], 0.0
-            for e in range(len(linear)):
-                linear[d] += row[basis.variables[basis.inputs[e]]] * moments.slope[i, e]
         for j in range(n):
-            remainder[i, j] -= dot(moments.slope[j], linear, len(linear))
+            remainder[i, j] -= row_dot(carried, i, slope, j, len(covariance))
         remainder[i, i] = max(remainder[i, i], 0.0) + gp.noise_variance[i]
     multiply(step.compliance, remainder, step.square[0])
     multiply_transposed(step.square[0], step.compliance, step.white)
+
+
+@kernel
+def settle(
+    step: Transition,
+    state: Array,
+    effort: Array,
+    offset: Array,
+    certain: Array,
+    dt: float,
+    with_errors: bool,
+) -> Iterator[int]:
+    """One step from a known (q, v), with no guess. `certain` is zeros (s, s).
+
+    Yields for Pinocchio to answer.
+    """
+    n = len(offset)
+    copy_vector(state, step.point[: 2 * n])
+    copy_vector(effort, step.point[2 * n :])
+    copy_vector(offset, step.offset)
+    step.acceleration[:] = 0.0
+    for iteration in range(_NEWTON_STEPS):
+        begin(step, dt)
+        yield iteration
+        solve(step, certain, dt, False, False)
+        change = 0.0
+        for j in range(n):
+            change = max(change, dt * abs(step.acceleration[j] - step.body.a[step.body.order[j]]))
+        # The errors are those at the guess, so for them the first is not good enough.
+        if change < _SETTLED and (iteration or not with_errors):
+            break
+    if with_errors:
+        spread(step, certain)

@@ -23,6 +23,7 @@ WINDOWS_PER_S = 25  # at most 33, and fewer from a sensor under 50 Hz
 _MIN_BIN_S = 0.015
 _STRIBECK_SPEED, _STRIBECK_SHARE = 0.05, 0.4  # at low speed, friction is this unreliable
 _WEIGHTS = np.array([1.0, 3.0, 4.0, 3.0, 1.0]) / 12
+_RING_WEIGHTS = [np.roll(_WEIGHTS, turn) for turn in range(len(_WEIGHTS))]
 _HOP = 2  # bins between windows
 _FIRST_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [0.5, 0.0, -0.5]) ** 2))
 _SECOND_DIFFERENCE_GAIN = float(np.sum(np.convolve(_WEIGHTS, [1.0, -2.0, 1.0]) ** 2))
@@ -55,6 +56,15 @@ class Windows:
         self._views = [self._unpack(row) for row in self._ring]
         self._sum = np.zeros(2 + 2 * n + m)  # count, t, q, v, impulse
         self._bins: deque[Array] = deque(maxlen=3)
+        actuated, max_effort = model.robot.actuated, model.robot.max_effort
+        # For each motor: the model's torque per effort, and effort per acceleration.
+        self._units = np.array(
+            [
+                prior.torque_scale[actuated] / max_effort,
+                max_effort / prior.acceleration_scale[actuated],
+            ]
+        )
+        self._implied, self._implied_std = np.zeros((2, m))
         self._point, self._slip = np.zeros(2 * n + m), np.zeros(n)
         self._atoms = np.zeros((2, len(prior.basis.variables)))
         self.restart()
@@ -73,12 +83,11 @@ class Windows:
     ) -> Window | None:
         """Take the sample (2n,) that came at t, after `dt` under the mean `effort`."""
         self._elapsed_s += dt
-        self._impulse += dt * effort
-        self._sum += np.concatenate([(1.0, self._elapsed_s), measured, self._impulse])
+        _add_sample(self._elapsed_s, measured, effort, dt, self._impulse, self._sum)
         if self._elapsed_s - self._bin_start_s < _MIN_BIN_S:
             return None
-        self._sum[1:] /= self._sum[0]
-        self._bins.append(self._sum.copy())
+        self._bins.append(self._sum / self._sum[0])
+        self._bins[-1][0] = self._sum[0]
         self._sum[:], self._bin_start_s = 0.0, self._elapsed_s
         if len(self._bins) < 3:
             return None
@@ -89,7 +98,7 @@ class Windows:
         beyond_first = self._evaluated - len(_WEIGHTS)
         if beyond_first < 0 or beyond_first % _HOP:
             return None
-        return self._unpack(np.roll(_WEIGHTS, self._evaluated) @ self._ring)
+        return self._unpack(_RING_WEIGHTS[self._evaluated % len(_WEIGHTS)] @ self._ring)
 
     def _unpack(self, packed: Array) -> Window:
         return Window(*(packed[start:end].reshape(shape) for start, end, shape in self._layout))
@@ -104,18 +113,45 @@ class Windows:
 
     def _time_the_effort(self, middle: Window, origin_s: float) -> None:
         model, (before, _, after) = self._model, self._bins
-        actuated, effort = model.robot.actuated, self._point[2 * model.n :]
-        per_effort = model.prior.torque_scale[actuated] / model.robot.max_effort
-        if model.prior.basis.knows_inertia:
-            implied = effort + (middle.features @ model.step.weights - middle.targets)[actuated]
-        else:
-            implied = -middle.targets[actuated] / per_effort
-        noise_std = _JUMP_NOISE_GAIN * np.sqrt(middle.acceleration_variance[actuated])
-        noise_std *= model.robot.max_effort / model.prior.acceleration_scale[actuated]
-        span = origin_s + before[1], origin_s + after[1]
-        self._delay.update(self._efforts, span, implied, noise_std)
+        implied = self._implied, self._implied_std
+        _imply_effort(
+            model.prior.basis, model.step.weights, self._units, self._point, middle, *implied
+        )
+        self._delay.update(self._efforts, (origin_s + before[1], origin_s + after[1]), *implied)
         middle.timing_error[:] *= self._delay.spread_s
-        middle.timing_error[actuated] *= per_effort
+
+
+@kernel
+def _add_sample(
+    t: float, measured: Array, effort: Array, dt: float, impulse: Array, sums: Array
+) -> None:
+    sums[0] += 1.0
+    sums[1] += t
+    for i in range(len(measured)):
+        sums[2 + i] += measured[i]
+    for i in range(len(effort)):
+        impulse[i] += dt * effort[i]
+        sums[2 + len(measured) + i] += impulse[i]
+
+
+@kernel
+def _imply_effort(
+    basis: Basis,
+    weights: Array,
+    units: Array,
+    point: Array,
+    middle: Window,
+    effort: Array,
+    std: Array,
+) -> None:
+    """The effort that a bin's motion needs, and its noise. Puts the timing error into torque."""
+    for i, j in enumerate(basis.actuated):
+        effort[i] = -middle.targets[j] / units[0, i]
+        if basis.knows_inertia:
+            missing = dot(middle.features[j], weights, len(weights)) - middle.targets[j]
+            effort[i] = point[2 * len(middle.q) + i] + missing
+        std[i] = _JUMP_NOISE_GAIN * math.sqrt(middle.acceleration_variance[j]) * units[1, i]
+        middle.timing_error[j] *= units[0, i]
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pi_control.gp.posterior import Observation
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
 
 
 class Memory:
@@ -22,10 +22,9 @@ class Memory:
 
     def add(self, observation: Observation) -> None:
         held = self.count
-        offsets = (self.rows.inputs[:held] - observation.inputs) / self._input_scales
-        distances = np.einsum("ad,ad->a", offsets, offsets)
-        np.minimum(self.spacing[:held], distances, out=self.spacing[:held])
-        slot = held if held < len(self.spacing) else int(np.argmin(self.spacing))
+        slot = _free_slot(
+            self.rows.inputs, held, observation.inputs, self._input_scales, self.spacing
+        )
         for column, value in zip(self.rows, observation, strict=True):
             column[slot] = value
         self.spacing[slot] = np.inf
@@ -35,3 +34,16 @@ class Memory:
         """A copy of the rows, stacked, with the most isolated first."""
         order = np.argsort(-self.spacing[: self.count], kind="stable")
         return Observation(*(column[order] for column in self.rows))
+
+
+@kernel
+def _free_slot(inputs: Array, held: int, new: Array, scales: Array, spacing: Array) -> int:
+    """Count `new` into the spacing, and choose its row."""
+    closest = 0
+    for i in range(held):
+        distance = 0.0
+        for d in range(len(new)):
+            distance += ((inputs[i, d] - new[d]) / scales[d]) ** 2
+        spacing[i] = min(spacing[i], distance)
+        closest = i if spacing[i] < spacing[closest] else closest
+    return held if held < len(spacing) else closest

@@ -15,7 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_rows, add_scaled, copy_vector, dot
+from pi_control.numerics.lanes import WIDTH, load, splat, store
+from pi_control.numerics.linalg import add_rows, add_scaled, copy_vector, dot, exp_negative
+from pi_control.numerics.structs import Struct
 
 NUGGET = 1e-6  # bounds the condition number of the points' Gram matrix
 MIN_NOVELTY = 0.01  # share of an input's variance that the points must miss for it to join them
@@ -39,7 +41,8 @@ class Observation(NamedTuple):
     noise_variance: Array  # (n,)
 
 
-class Posterior(NamedTuple):
+@dataclass(frozen=True)
+class Posterior(Struct):
     """Given w, f_j has the mean kᵀ (alpha_j - coupling_j w) and the variance s_j² - kᵀ shrink_j k.
 
     N is one more than the budget: a new point joins before the least useful one leaves.
@@ -83,7 +86,7 @@ def prior_posterior(prior: Hyperparameters, max_points: int) -> Posterior:
 def predict(posterior: Posterior, inputs: Array, features: Array) -> tuple[Array, Array]:
     """The mean and the variance (n,) of the outputs, without noise."""
     mean, variance = np.empty((2, len(features)))
-    _predict(posterior, inputs, features, mean, variance)
+    predict_into(posterior, inputs, features, mean, variance)
     return mean, variance
 
 
@@ -91,11 +94,12 @@ def predict(posterior: Posterior, inputs: Array, features: Array) -> tuple[Array
 def _project(gp: Posterior, inputs: Array) -> float:
     """Put k and K⁻¹ k in the scratch rows 0 and 1, and return the novelty 1 - kᵀ K⁻¹ k."""
     count, k, projection = gp.held[0], gp.by_point[0], gp.by_point[1]
-    for i in range(count):
-        distance = 0.0
+    for i in range(0, count, WIDTH):
+        distance = splat(0.0)
         for d in range(len(inputs)):
-            distance += (inputs[d] / gp.length_scales[d] - gp.points[d, i]) ** 2
-        k[i] = math.exp(-0.5 * distance)
+            offset = load(gp.points, d * len(k) + i, count - i) - inputs[d] / gp.length_scales[d]
+            distance += offset * offset
+        store(k, i, count - i, exp_negative(-0.5 * distance))
     for i in range(count):
         projection[i] = dot(gp.gram_inverse[i], k, count)
     return max(1.0 - dot(k, projection, count), 0.0)
@@ -119,7 +123,9 @@ def _condition(gp: Posterior, j: int, features: Array) -> tuple[float, float]:
 
 
 @kernel
-def _predict(gp: Posterior, inputs: Array, features: Array, mean: Array, variance: Array) -> None:
+def predict_into(
+    gp: Posterior, inputs: Array, features: Array, mean: Array, variance: Array
+) -> None:
     _project(gp, inputs)
     size = len(gp.weights)
     for j in range(len(mean)):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import types
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -57,6 +58,10 @@ def kernel(function: Function) -> Function:
         compile_function = njit(
             cache=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
         )
-        return cast(Function, compile_function(function))
+        compiled = compile_function(function)
     finally:
         config.CACHE_DIR = users_folder
+    # Or it is compiled again for each constant that another kernel passes.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+    return cast(Function, compiled)

@@ -1,8 +1,22 @@
 """Dense algebra on matrices so small that a call to BLAS costs more than the work."""
 
 import math
+from typing import Any
 
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.lanes import (
+    WIDTH,
+    at_least,
+    entry,
+    load,
+    splat,
+    stack_matrix,
+    store,
+    total,
+    with_lane,
+)
+
+BLOCK_ROWS = 6  # of a product, held in registers at once
 
 
 @kernel
@@ -17,15 +31,22 @@ def wrap_angle(angle: float) -> float:
 
 
 @kernel
-def exp_negative(x: float) -> float:
-    """exp(x) for x ≤ 0, to 1e-13 relative above -40. Unlike libm's, it vectorises."""
-    r = (x if x > -40.0 else -40.0) / 256.0
+def exp_negative(x: Any) -> Any:
+    """exp of lanes that are at most 0, to 1e-13 relative above -40."""
+    r = at_least(x, -40.0) * (1.0 / 256.0)
     y = 1.0 / 5040.0 + r * (1.0 / 40320.0 + r * (1.0 / 362880.0 + r * (1.0 / 3628800.0)))
     y = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * y))
     y = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * y)))
     for _ in range(8):
         y *= y
     return y
+
+
+@kernel
+def exponentiate(values: Array, count: int, scale: float) -> None:
+    """x ← scale · exp(x), on the first `count` entries, which are at most 0."""
+    for i in range(0, count, WIDTH):
+        store(values, i, count - i, scale * exp_negative(load(values, i, count - i)))
 
 
 @kernel
@@ -36,9 +57,9 @@ def copy_vector(source: Array, out: Array) -> None:
 
 @kernel
 def copy_matrix(source: Array, out: Array) -> None:
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = source[i, j]
+    """Both have the same shape."""
+    for i in range(0, out.size, WIDTH):
+        store(out, i, out.size - i, load(source, i, out.size - i))
 
 
 @kernel
@@ -73,25 +94,87 @@ def add_scaled(scale: float, source: Array, out: Array, count: int) -> None:
 
 @kernel
 def add_rows(weights: Array, rows: Array, out: Array, count: int) -> None:
-    """out += weightsᵀ rows, over the first `count` rows; four at a time, to spare stores."""
-    blocks = count // 4
-    for block in range(blocks):
-        k = 4 * block
-        w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        r0, r1, r2, r3 = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        for j in range(len(out)):
-            out[j] += w0 * r0[j] + w1 * r1[j] + w2 * r2[j] + w3 * r3[j]
-    for k in range(4 * blocks, count):
-        add_scaled(weights[k], rows[k], out, len(out))
+    """out += weightsᵀ rows, over the first `count` rows."""
+    for j in range(0, len(out), WIDTH):
+        left = len(out) - j
+        sums = load(out, j, left)
+        for k in range(count):
+            sums += entry(weights, k) * load(rows, k * rows.shape[1] + j, left)
+        store(out, j, left, sums)
+
+
+@kernel
+def block_product(
+    a: Array,
+    walk: tuple[int, int, int],
+    b: Array,
+    sizes: tuple[int, int, int],
+    scale: float,
+    keep: bool,
+    out: Array,
+) -> None:
+    """out = scale · a b, plus `out` if it is to be kept, on blocks at the corners of b and out.
+
+    `sizes` are the rows, the inner size and the columns. `walk` says where a's block starts, and
+    how far apart its rows and its columns are.
+    """
+    (first, row_step, step), (rows, inner, columns) = walk, sizes
+    for j in range(0, columns, WIDTH):
+        left = columns - j
+        kept = left if keep else 0
+        for i0 in range(0, rows, BLOCK_ROWS):
+            # Past the last row, it is worked again: the loads come first, so that does no harm.
+            i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
+            i4, i5 = min(i0 + 4, rows - 1), min(i0 + 5, rows - 1)
+            s0 = s1 = s2 = s3 = s4 = s5 = splat(0.0)
+            for k in range(inner):
+                row, at = load(b, k * b.shape[1] + j, left), first + k * step
+                s0 += entry(a, at + i0 * row_step) * row
+                s1 += entry(a, at + i1 * row_step) * row
+                s2 += entry(a, at + i2 * row_step) * row
+                s3 += entry(a, at + i3 * row_step) * row
+                s4 += entry(a, at + i4 * row_step) * row
+                s5 += entry(a, at + i5 * row_step) * row
+            width = out.shape[1]
+            s0 = scale * s0 + load(out, i0 * width + j, kept)
+            s1 = scale * s1 + load(out, i1 * width + j, kept)
+            s2 = scale * s2 + load(out, i2 * width + j, kept)
+            s3 = scale * s3 + load(out, i3 * width + j, kept)
+            s4 = scale * s4 + load(out, i4 * width + j, kept)
+            s5 = scale * s5 + load(out, i5 * width + j, kept)
+            store(out, i0 * width + j, left, s0)
+            store(out, i1 * width + j, left, s1)
+            store(out, i2 * width + j, left, s2)
+            store(out, i3 * width + j, left, s3)
+            store(out, i4 * width + j, left, s4)
+            store(out, i5 * width + j, left, s5)
 
 
 @kernel
 def multiply(a: Array, b: Array, out: Array) -> None:
     """out = a b."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = 0.0
-        add_rows(a[i], b, out[i], b.shape[0])
+    block_product(a, (0, a.shape[1], 1), b, (len(out), len(b), out.shape[1]), 1.0, False, out)
+
+
+@kernel
+def add_product(scale: float, a: Array, b: Array, out: Array) -> None:
+    """out += scale · a b."""
+    block_product(a, (0, a.shape[1], 1), b, (len(out), len(b), out.shape[1]), scale, True, out)
+
+
+@kernel
+def add_transposed_product(a: Array, b: Array, out: Array) -> None:
+    """out += aᵀ b."""
+    block_product(a, (0, 1, a.shape[1]), b, (len(out), len(a), out.shape[1]), 1.0, True, out)
+
+
+@kernel
+def row_dot(a: Array, i: int, b: Array, j: int, count: int) -> float:
+    """a[i] · b[j], on the first `count` entries."""
+    sums = splat(0.0)
+    for k in range(0, count, WIDTH):
+        sums += load(a, i * a.shape[1] + k, count - k) * load(b, j * b.shape[1] + k, count - k)
+    return total(sums)
 
 
 @kernel
@@ -99,7 +182,7 @@ def multiply_transposed(a: Array, b: Array, out: Array) -> None:
     """out = a bᵀ."""
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            out[i, j] = dot(a[i], b[j], a.shape[1])
+            out[i, j] = row_dot(a, i, b, j, a.shape[1])
 
 
 @kernel
@@ -107,7 +190,7 @@ def add_gram(a: Array, out: Array) -> None:
     """out += a aᵀ, for a symmetric `out`."""
     for i in range(a.shape[0]):
         for j in range(i + 1):
-            out[i, j] += dot(a[i], a[j], a.shape[1])
+            out[i, j] += row_dot(a, i, a, j, a.shape[1])
             out[j, i] = out[i, j]
 
 
@@ -118,18 +201,26 @@ def invert(matrix: Array) -> float:
     There is no pivoting, so the matrix must be near to positive definite. A pivot that is not
     positive makes the determinant NaN: for a symmetric matrix that is an exact test.
     """
-    size = matrix.shape[0]
+    size = len(matrix)
+    width = (size + WIDTH - 1) // WIDTH * WIDTH
+    # Rows of whole lanes: a load stalls behind a masked store that overlaps it.
+    work, factors = stack_matrix(size, width), stack_matrix(1, size)
+    for i in range(size):
+        for j in range(0, size, WIDTH):
+            store(work, i * width + j, WIDTH, load(matrix, i * size + j, size - j))
     determinant = 1.0
     for k in range(size):
-        pivot = matrix[k, k]
+        pivot = entry(work, k * width + k)
         determinant *= pivot if pivot > 0.0 else math.nan
-        matrix[k, k] = 1.0
-        for j in range(size):
-            matrix[k, j] /= pivot
         for i in range(size):
-            if i != k:
-                factor = matrix[i, k]
-                matrix[i, k] = 0.0
-                for j in range(size):
-                    matrix[i, j] -= factor * matrix[k, j]
+            factors[0, i] = entry(work, i * width + k)
+        for j in range(0, size, WIDTH):
+            row = with_lane(load(work, k * width + j, WIDTH), k - j, 1.0) * (1.0 / pivot)
+            for i in range(size):
+                others = with_lane(load(work, i * width + j, WIDTH), k - j, 0.0)
+                store(work, i * width + j, WIDTH, others - entry(factors, i) * row)
+            store(work, k * width + j, WIDTH, row)
+    for i in range(size):
+        for j in range(0, size, WIDTH):
+            store(matrix, i * size + j, size - j, load(work, i * width + j, WIDTH))
     return determinant

@@ -1,19 +1,22 @@
 """Rigid-body terms from Pinocchio, in the order of the user's joints."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pinocchio as pin
 
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.structs import Struct
 from pi_control.robot.robot import Robot
 
 LINK_PARAMETERS = 10  # mass, first moment (3), inertia about the joint (xx xy yy xz yz zz)
 _MIN_MASS_KG = 1e-6
 
 
-class Exchange(NamedTuple):
+@dataclass(frozen=True)
+class Exchange(Struct):
     """Pinocchio's own memory, in its joint order: kernels fill q, v and a, and read the rest.
 
     The regressor is transposed, so that all are stored by rows.
@@ -44,7 +47,7 @@ class RigidBody:
             model.gravity = pin.Motion.Zero()
         self._data = data = model.createData()
         self._order, self._inverse_order = robot.order, np.argsort(robot.order)
-        self._block = np.ix_(robot.order, robot.order)
+        self._block = model.nv * robot.order[:, None] + robot.order
         q, v, a = np.zeros((3, model.nv))
         by_q, by_v, mass, regressor = (
             matrix.reshape(model.nv, -1)
@@ -88,7 +91,7 @@ class RigidBody:
         return ~np.isin(np.arange(1, self._model.njoints), list(self._model.parents))
 
     def mass_matrix(self, q: Array) -> Array:
-        return pin.crba(self._model, self._data, q[self._inverse_order])[self._block]
+        return pin.crba(self._model, self._data, q[self._inverse_order]).take(self._block)
 
     def torque(self, q: Array, v: Array, a: Array) -> Array:
         back = self._inverse_order
@@ -102,20 +105,31 @@ class RigidBody:
 
     def mass_regressor(self, q: Array) -> Array:
         """(n, n, 11 n): the mass matrix is this times the parameters."""
-        n, model, data, rest = len(q), self._model, self._data, np.zeros(len(q))
-        q = q[self._inverse_order]
-        columns = [
-            pin.computeJointTorqueRegressor(model, data, q, rest, a).copy()
-            for a in np.eye(n + 1, n)
-        ]
-        links = np.reshape(columns, (n + 1, n, -1))
-        rotors = np.eye(n)[:, :, None] * np.eye(n)
-        return np.concatenate([links[:n] - links[n], rotors], axis=2)[self._block]
+        out = np.zeros((len(q), len(q), (LINK_PARAMETERS + 1) * len(q)))
+        for _ in _fill_mass_regressor(self.exchange, q, out):
+            self.update_regressor()
+        return out
 
-    def inertial_regressor(self, q: Array, a: Array) -> Array:
-        """(n, 11 n): M(q) a is this times the parameters."""
-        rest = np.zeros(len(q))
-        return self.regressor(q, rest, a) - self.regressor(q, rest, rest)
+
+@kernel
+def _fill_mass_regressor(body: Exchange, q: Array, out: Array) -> Iterator[int]:
+    """From the regressor at rest, then at a unit acceleration of each joint. Yields for each."""
+    n, links, order = len(q), len(body.regressor), body.order
+    for j in range(n):
+        body.q[order[j]], body.v[j], body.a[j] = q[j], 0.0, 0.0
+    yield n
+    for i in range(n):
+        for j in range(n):
+            for p in range(links):
+                out[i, j, p] = -body.regressor[p, order[i]]
+        out[i, i, links + order[i]] = 1.0
+    for j in range(n):
+        body.a[order[j]] = 1.0
+        yield j
+        body.a[order[j]] = 0.0
+        for i in range(n):
+            for p in range(links):
+                out[i, j, p] += body.regressor[p, order[i]]
 
 
 def supports_itself(robot: Robot, gravity_compensated: bool) -> bool:

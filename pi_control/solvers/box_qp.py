@@ -1,12 +1,14 @@
 """Minimising a small convex quadratic over a box, by an active-set method."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import clip, dot, invert
+from pi_control.numerics.structs import Struct
 
 
-class BoxQp(NamedTuple):
+@dataclass(frozen=True)
+class BoxQp(Struct):
     """min ½ xᵀ hessian x + gradientᵀ x,  low ≤ x ≤ high."""
 
     hessian: Array  # (m, m)

@@ -10,11 +10,13 @@ which discounts it where the model is unsure; the bounds tighten there instead.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pi_control.dynamics.rollout import Path
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.linalg import dot, invert, wrap_angle
+from pi_control.numerics.linalg import add_transposed_product, dot, invert, wrap_angle
+from pi_control.numerics.structs import Struct
 
 _MAX_OPTIMISM = 1.0  # bound on tr(cΣQ): unbounded, ignorance makes doing nothing look optimal
 _CAUTION_SIGMAS = 2.0
@@ -36,17 +38,19 @@ class Cost(NamedTuple):
     temperature: float  # λ
 
 
-class ExpectedCost(NamedTuple):
+@dataclass(frozen=True)
+class ExpectedCost(Struct):
     """What the belief makes of the state cost at each knot."""
 
     curvatures: Array  # (H + 1, 2n, 2n) the discounted Q, times the knot's duration
     constants: Array  # (H + 1,)
     tightening: Array  # (H + 1, 2n)
     error: Array  # (2n,) scratch
+    rows: Array  # (n, 3n) scratch
 
 
 def empty_expected_cost(knots: int, n: int) -> ExpectedCost:
-    shapes = (knots + 1, 2 * n, 2 * n), knots + 1, (knots + 1, 2 * n), 2 * n
+    shapes = (knots + 1, 2 * n, 2 * n), knots + 1, (knots + 1, 2 * n), 2 * n, (n, 3 * n)
     return ExpectedCost(*zeros(*shapes))
 
 
@@ -146,12 +150,10 @@ def add_knot_derivatives(
     for i in range(len(cost.effort)):
         gradient[size + i] += twice_dt * cost.effort[i] * path.states[k + 1, size + i]
         hessian[size + i, size + i] += twice_dt * cost.effort[i]
+    slopes, weighted = path.jacobians[k], expected.rows
     for j in range(len(cost.acceleration)):
-        if cost.acceleration[j] > 0.0:
-            slope, miss = path.jacobians[k, j], path.accelerations[k, j]
-            miss -= cost.reference[k, size + j]
-            for a in range(len(slope)):
-                weighted = twice_dt * cost.acceleration[j] * slope[a]
-                gradient[a] += weighted * miss
-                for b in range(len(slope)):
-                    hessian[a, b] += weighted * slope[b]
+        miss = path.accelerations[k, j] - cost.reference[k, size + j]
+        for a in range(len(gradient)):
+            weighted[j, a] = twice_dt * cost.acceleration[j] * slopes[j, a]
+            gradient[a] += weighted[j, a] * miss
+    add_transposed_product(slopes, weighted, hessian)

@@ -20,6 +20,7 @@ from pi_control.solvers.sweep import empty_sweep, sweep
 
 _MIN_DAMPING = 1e-5  # of the largest state weight; more stalls a joint that sticks
 _CONVERGED = 1e-3  # share of the cost that a sweep must promise, to be worth a rollout
+_AS_PROMISED = 0.05  # of the saving: the problem was as good as quadratic, so it is solved
 _TRIES_PER_SWEEP = 2
 _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
 _CHALLENGER_STEPS = 8
@@ -192,9 +193,12 @@ class ForwardBackward:
             size = len(plan.gradient)
             plan.gradient[:] = self._sweep.gradient[:size]
             plan.hessian[:] = self._sweep.hessian[:size, :size]
+            promised = plan.cost - saving
             nearly_converged = saving < _CONVERGED * plan.cost
             self._search_line(plan, problem, in_budget)
-            if nearly_converged:
+            if nearly_converged or (
+                problem.order == 2 and abs(plan.cost - promised) < _AS_PROMISED * saving
+            ):
                 break
         return plan
 

@@ -5,19 +5,29 @@ Hessian P back through its own dynamics and adds its own cost, which makes them 
 (x, u). `minimise_control` takes u out, so that they are by (x, the control before) again.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.linalg import add_scaled, copy_vector, dot, symmetrise
+from pi_control.numerics.linalg import (
+    add_product,
+    add_rows,
+    add_transposed_product,
+    copy_matrix,
+    copy_vector,
+    dot,
+    symmetrise,
+)
+from pi_control.numerics.structs import Struct
 from pi_control.solvers.box_qp import BoxQp, empty_box_qp, solve_box_qp
 
 
-class Riccati(NamedTuple):
+@dataclass(frozen=True)
+class Riccati(Struct):
     """After a sweep, p and P of the first knot; and scratch."""
 
+    qp: BoxQp
     gradient: Array  # (s,)
     hessian: Array  # (s, s)
-    qp: BoxQp
     mixed: Array  # (m, s) the second derivative by control and state
     pushed: Array  # (m, s)
     rows: Array  # (s, s) for the caller's pull-back
@@ -26,7 +36,7 @@ class Riccati(NamedTuple):
 def empty_riccati(size: int, m: int) -> Riccati:
     """For `size` entries in x, and m in u."""
     s = size + m
-    return Riccati._make([*zeros(s, (s, s)), empty_box_qp(m), *zeros((m, s), (m, s), (s, s))])
+    return Riccati(empty_box_qp(m), *zeros(s, (s, s), (m, s), (m, s), (s, s)))
 
 
 @kernel
@@ -57,11 +67,8 @@ def _split(
 @kernel
 def _push(work: Riccati, gains: Array) -> None:
     """pushed = mixed + the QP's Hessian · gains: how the state moves the control's gradient."""
-    m, s = gains.shape
-    for i in range(m):
-        copy_vector(work.mixed[i], work.pushed[i])
-        for j in range(m):
-            add_scaled(work.qp.hessian[i, j], gains[j], work.pushed[i], s)
+    copy_matrix(work.mixed, work.pushed)
+    add_product(1.0, work.qp.hessian, gains, work.pushed)
 
 
 @kernel
@@ -92,17 +99,15 @@ def minimise_control(
         if qp.side[i] != 0.0 and abs(control[i] + correction[i]) < 0.999999 * max_size[i]:
             gains[i, s - m + i] = 1.0
     _push(work, gains)
-    for i in range(m):
-        for j in range(m):
-            add_scaled(-qp.free_inverse[i, j], work.pushed[j], gains[i], s)
+    add_product(-1.0, qp.free_inverse, work.pushed, gains)
     _push(work, gains)
-    saving = 0.0
+    saving, slope = 0.0, qp.scratch[0]
     for i in range(m):
         curved = dot(qp.hessian[i], correction, m)
         saving -= correction[i] * (qp.gradient[i] + 0.5 * curved)
-        add_scaled(qp.gradient[i] + curved, gains[i], p, s)
-        add_scaled(correction[i], work.mixed[i], p, s)
-        for j in range(s):
-            add_scaled(gains[i, j], work.pushed[i], hessian[j], s)
-            add_scaled(work.mixed[i, j], gains[i], hessian[j], s)
+        slope[i] = qp.gradient[i] + curved
+    add_rows(slope, gains, p, m)
+    add_rows(correction, work.mixed, p, m)
+    add_transposed_product(gains, work.pushed, hessian)
+    add_transposed_product(work.mixed, gains, hessian)
     return saving

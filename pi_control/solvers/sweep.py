@@ -10,7 +10,8 @@ Both keep δu within the limits of effort and of its rate. The belief is held fi
 
 from pi_control.dynamics.rollout import EffortLimits, Path, Policy, effort_bounds
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_scaled, transpose
+from pi_control.numerics.lanes import WIDTH, load, store
+from pi_control.numerics.linalg import add_rows, add_transposed_product, transpose
 from pi_control.solvers.costs import Cost, ExpectedCost, add_knot_derivatives
 from pi_control.solvers.riccati import Riccati, empty_riccati, minimise_control
 
@@ -22,20 +23,17 @@ def empty_sweep(n: int, m: int) -> Riccati:
 @kernel
 def _pull_back(work: Riccati, jacobian: Array, dt: float, order: int) -> None:
     """p ← Fᵀp and P ← FᵀPF, where F takes (q, v, u) to the next state."""
-    (n, s), p, hessian, rows = jacobian.shape, work.gradient, work.hessian, work.rows
+    n, size, p, hessian, rows = len(jacobian), jacobian.size, work.gradient, work.hessian, work.rows
     for j in range(n):
-        rows[j, 0] = dt * (0.5 * dt * p[j] + p[n + j])
+        rows[0, j] = dt * (0.5 * dt * p[j] + p[n + j])
         p[n + j] += dt * p[j]
-    for j in range(n):
-        add_scaled(rows[j, 0], jacobian[j], p, s)
+    add_rows(rows[0], jacobian, p, n)
     for _ in range(2 if order == 2 else 0):
-        for j in range(n):
-            for i in range(s):
-                rows[j, i] = dt * (0.5 * dt * hessian[j, i] + hessian[n + j, i])
-                hessian[n + j, i] += dt * hessian[j, i]
-        for i in range(s):
-            for j in range(n):
-                add_scaled(jacobian[j, i], rows[j], hessian[i], s)
+        for i in range(0, size, WIDTH):
+            by_q, by_v = load(hessian, i, size - i), load(hessian, size + i, size - i)
+            store(rows, i, size - i, dt * (0.5 * dt * by_q + by_v))
+            store(hessian, size + i, size - i, by_v + dt * by_q)
+        add_transposed_product(jacobian, rows, hessian)
         transpose(hessian)
 
 
