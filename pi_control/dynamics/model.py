@@ -24,6 +24,8 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import RigidBody, supports_itself
 from pi_control.robot.robot import Robot
 
+ERROR_LIFETIME_S = 0.02
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -96,7 +98,7 @@ class LearnedModel:
         planning: bool = False,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
-        options = shift, step_size, dt, propagate, planning
+        options = shift, step_size, dt, propagate, planning, ERROR_LIFETIME_S
         arguments = self.step, self._belief, start, limits, *source, *options, *target
         knots = roll_out(*arguments)
         self._answer(knots, with_regressor=propagate)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pi_control.dynamics.basis import FRICTION_SPEED
 from pi_control.dynamics.belief import (
     Belief,
     advance,
@@ -16,7 +17,7 @@ from pi_control.dynamics.belief import (
 )
 from pi_control.dynamics.transition import Transition, begin, solve, spread
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_gram, clip, copy_matrix, copy_vector
+from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, copy_vector
 from pi_control.numerics.structs import Struct
 
 OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
@@ -83,12 +84,17 @@ def _linear_acceleration(reference: Path, r: int, point: Array, j: int) -> float
 
 
 @kernel
-def _is_near(state: Array, other: Array, n: int) -> bool:
+def _is_linear(reference: Path, r: int, point: Array, actuated: Array) -> bool:
+    """Whether the Jacobian at knot r holds at `point`. That of a stuck passive joint does not."""
+    n, stuck = reference.accelerations.shape[1], 0
     for j in range(n):
-        near = abs(state[j] - other[j]) < _NEAR_POSITION
-        if not (near and abs(state[n + j] - other[n + j]) < _NEAR_SPEED):
+        near = abs(point[j] - reference.states[r, j]) < _NEAR_POSITION
+        if not (near and abs(point[n + j] - reference.states[r, n + j]) < _NEAR_SPEED):
             return False
-    return True
+        stuck += abs(reference.states[r + 1, n + j]) < FRICTION_SPEED
+    for j in actuated:
+        stuck -= abs(reference.states[r + 1, n + j]) < FRICTION_SPEED
+    return stuck == 0
 
 
 @kernel
@@ -130,6 +136,7 @@ def roll_out(
     dt: float,
     propagate: bool,
     planning: bool,
+    lifetime_s: float,
     path: Path,
     uncertainty: Spread,
 ) -> Iterator[int]:
@@ -154,7 +161,7 @@ def roll_out(
     for k in range(knots):
         r = min(k + shift, last)
         _apply_policy(reference, policy, r, step_size, limits, path.states[k], step)
-        if step_size > 0.0 and k > 0 and _is_near(point, reference.states[r], n):
+        if step_size > 0.0 and k > 0 and _is_linear(reference, r, point, step.basis.actuated):
             for j in range(n):
                 step.acceleration[j] = _linear_acceleration(reference, r, point, j)
             copy_matrix(reference.jacobians[r], step.jacobian)
@@ -177,9 +184,13 @@ def roll_out(
             solve(step, uncertainty.covariances[k], dt, planning, steered)
         if propagate:
             spread(step, uncertainty.covariances[k])
-            advance(belief, step.jacobian, step.persistent, step.white, dt)
             copy_matrix(step.white, uncertainty.model_errors[k])
             add_gram(step.persistent, uncertainty.model_errors[k])
+            # An error that lasts adds up as k², then as k: white noise of this size does the same.
+            lasting = clip(lifetime_s / dt, 1.0, 2.0 * k + 1.0)
+            for j in range(n):
+                add_scaled(lasting - 1.0, step.white[j], step.white[j], n)
+            advance(belief, step.jacobian, step.persistent, step.white, dt)
         copy_vector(step.acceleration, path.accelerations[k])
         copy_matrix(step.jacobian, path.jacobians[k])
         copy_vector(point, path.states[k + 1])

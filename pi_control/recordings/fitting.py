@@ -36,8 +36,7 @@ def replay(
     """Send each sample down the live path. `progress` gets the size of each chunk."""
     for begin in range(0, len(recording), _CHUNK):
         chunk = recording.part(begin, begin + _CHUNK)
-        for sample in zip(chunk.times, chunk.q, chunk.v, chunk.efforts, strict=True):
-            controller.observe(*sample)
+        controller.observe_many(chunk.times, chunk.q, chunk.v, chunk.efforts)
         progress(len(chunk))
 
 

@@ -61,6 +61,10 @@ class RigidBody:
             pin.computeJointTorqueRegressor, model, data, q, v, a
         )
 
+    def pool(self) -> pin.ModelPool:
+        """A copy of the model as it is now, for Pinocchio's batched calls."""
+        return pin.ModelPool(self._model, 1)
+
     def parameters(self) -> Array:
         links = [inertia.toDynamicParameters() for inertia in list(self._model.inertias)[1:]]
         return np.concatenate([*links, self._model.armature])

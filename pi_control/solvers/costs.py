@@ -13,6 +13,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from pi_control.dynamics.rollout import Path
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_transposed_product, dot, invert, wrap_angle
@@ -36,6 +38,8 @@ class Cost(NamedTuple):
     dt: float
     terminal_s: float
     temperature: float  # λ
+    # (H + 1, n + 1, n) a further cost's Hessian by q, with its gradient below; or no knots
+    extra: Array = np.zeros((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,10 @@ def add_knot_derivatives(
         if beyond != 0.0:
             gradient[i] += twice_dt * cost.limit[i] * beyond
             hessian[i, i] += twice_dt * cost.limit[i]
+    for i in range(size // 2 if len(cost.extra) else 0):
+        gradient[i] += cost.extra[k, size // 2, i]
+        for j in range(size // 2):
+            hessian[i, j] += cost.extra[k, i, j]
     if k == len(path.accelerations):
         return
     for i in range(len(cost.effort)):

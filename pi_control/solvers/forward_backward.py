@@ -8,6 +8,7 @@ from a random start is improved beside it, and takes over once it costs less.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -27,6 +28,15 @@ _CHALLENGER_STEPS = 8
 _DERAILED = 3.0  # growth of the cost in one step, at which a fresh plan is tried too
 
 
+class ExtraCost(Protocol):
+    """A further cost of a path's states (H + 1, s)."""
+
+    def value(self, states: Array) -> float: ...
+
+    def derivatives(self, states: Array) -> Array:
+        """As `Cost.extra` takes them."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """All that one planning step is given."""
@@ -40,6 +50,7 @@ class Problem:
     propagate: bool = True
     adapt_control_cost: bool = True
     warm_start: tuple[Array, Array, Array] | None = None  # (q, v), efforts and gains, by knot
+    extra: ExtraCost | None = None
 
 
 class Plan:
@@ -155,6 +166,8 @@ class ForwardBackward:
         )
         expect(cost, plan.spread.covariances, plan.expected)
         plan.cost = path_cost(cost, plan.expected, plan.path)
+        if problem.extra:
+            plan.cost += problem.extra.value(plan.path.states)
         plan.age += 1
         errors, size = plan.spread.model_errors, problem.limits.size
         high = cost.dt * (
@@ -177,6 +190,8 @@ class ForwardBackward:
         for _ in range(problem.sweeps):
             if not (math.isfinite(plan.cost) and in_budget()):
                 break
+            if problem.extra:
+                cost = cost._replace(extra=problem.extra.derivatives(plan.path.states))
             saving = sweep(
                 self._sweep,
                 cost,
@@ -215,6 +230,8 @@ class ForwardBackward:
                 planning=True,
             )
             cost = path_cost(problem.cost, plan.expected, plan.trial)
+            if problem.extra and cost < plan.cost:
+                cost += problem.extra.value(plan.trial.states)
             if cost < plan.cost:
                 plan.path, plan.trial, plan.cost = plan.trial, plan.path, cost
                 plan.step_size = min(2.0 * plan.step_size, 1.0)
