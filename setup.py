@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 SHARE = "share/pi_control"
 FOLDERS = ["launch", "urdf", "config", *(str(p) for p in Path("config").iterdir() if p.is_dir())]
-MESSAGES = ["diagnostic", "geometry", "sensor", "std", "trajectory"]
+MESSAGES = ["diagnostic", "geometry", "sensor", "std", "trajectory", "visualization"]
 
 
 def shared(folder: str) -> tuple[str, list[str]]:
@@ -18,7 +18,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["pi_control*"]),
-    package_data={"pi_control": ["py.typed"]},
+    package_data={"pi_control": ["py.typed", "recordings/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pi_control"]),
         (SHARE, ["package.xml"]),
@@ -26,12 +26,14 @@ setup(
     ],
     install_requires=[
         "gpytorch>=1.12",
+        "jinja2",
         "matplotlib>=3.6",
         "numba>=0.59",
         "numpy>=1.26",
+        "pillow",
         "pin>=3.4",
         "pyyaml",
-        "rosbags>=0.10",
+        "rosbags>=0.11",
         "scipy>=1.11",
         "torch>=2.2",
         "tqdm",
@@ -43,6 +45,7 @@ setup(
             "ros-std-srvs==5.5.1",
             *(f"ros-{name}-msgs==5.5.1" for name in MESSAGES),
         ],
+        "benchmark": ["crocoddyl>=3.2", "mujoco>=3.3", "pytorch_mppi>=0.9"],
         "test": ["colcon-core", "colcon-ros", "pytest", "threadpoolctl"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },

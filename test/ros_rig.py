@@ -102,6 +102,7 @@ class Bench:
     def start(self, command="node", config=None, program=PROGRAM, remap=(), **parameters):
         # A test machine is no real-time system, so the timeouts are wide unless a test sets them.
         wide = {"state_timeout": 0.5, "watchdog_timeout": 0.5, "use_sim_time": self.sim_time}
+        wide["fault_folder"] = self.folder / "faults"
         line = [*program, command, "--ros-args", "-r", f"__ns:={self.namespace}"]
         line += ["--params-file", str(config or find_config(self.rig))]
         line += [word for rule in remap for word in ("-r", rule)]

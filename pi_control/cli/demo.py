@@ -95,7 +95,8 @@ def _say(text: str) -> None:
 
 def _commands(arguments: argparse.Namespace, task: Task, folder: Path, namespace: str) -> Any:
     """Each process's name and command line, in the order of starting."""
-    parameters = {**task.parameters, "autostart": True, "require_watchdog": True}
+    parameters = {"fault_folder": str(folder), **task.parameters}
+    parameters |= {"autostart": True, "require_watchdog": True}
     parameters["use_sim_time"] = arguments.sim == "gazebo"
     config, program = folder / "config.yaml", [sys.executable, "-m", "pi_control"]
     config.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, default=str))

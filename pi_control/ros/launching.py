@@ -8,12 +8,13 @@ from launch_ros.actions import LifecycleNode, Node
 from launch import LaunchDescription
 from pi_control.control.config import NODE_NAME, find_config, read_config
 from pi_control.control.hardware import hardware_interface
+from pi_control.control.settings import parse_settings
 
 
 def _our_nodes(
     config: str, namespace: str, parameters: dict[str, Any], remappings: list[tuple[str, str]]
 ) -> list[Any]:
-    """The config goes by --params-file, so that the nodes read it and name its faults."""
+    """The config goes by --params-file, since launch refuses some that the nodes can read."""
     shared = {
         "package": "pi_control",
         "namespace": namespace,
@@ -22,10 +23,10 @@ def _our_nodes(
         "remappings": remappings,
         "output": "screen",
     }
-    return [
-        Node(executable="watchdog", **shared),
-        LifecycleNode(executable="controller", name=NODE_NAME, **shared),
-    ]
+    controller = LifecycleNode(executable="controller", name=NODE_NAME, **shared)
+    if parse_settings(read_config(config)).shadow:
+        return [controller]
+    return [Node(executable="watchdog", **shared), controller]
 
 
 def simulation(rig: str) -> Any:

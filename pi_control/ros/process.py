@@ -1,5 +1,6 @@
 """Running one node as a process that has the last word on Ctrl-C and SIGTERM."""
 
+import contextlib
 import importlib.metadata
 import logging
 import os
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +62,23 @@ def _start_ros(arguments: Sequence[str]) -> None:
             raise InputError(f"ROS refused the arguments {list(arguments)}: {error}") from error
 
 
+@contextlib.contextmanager
+def ros_started(arguments: Sequence[str]) -> Iterator[None]:
+    _shun_shared_memory()
+    _start_ros(arguments)
+    try:
+        yield
+    finally:
+        rclpy.try_shutdown()
+
+
 def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
     """Call the node's `poll(executor)` until a signal comes, then its `finish()`."""
     interrupted = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
     sys.setswitchinterval(0.0005)  # a thread that saves a model must not hold up the loop
-    _shun_shared_memory()
-    _start_ros(arguments)
-    try:
+    with ros_started(arguments):
         node = create()
         logging.getLogger("pi_control").addHandler(_RosLog(node))
         executor = SingleThreadedExecutor()
@@ -83,6 +92,4 @@ def run_node(create: Callable[[], Any], arguments: Sequence[str]) -> int:
         finally:
             node.finish()
             node.destroy_node()
-    finally:
-        rclpy.try_shutdown()
     return 0

@@ -13,6 +13,7 @@ from std_msgs.msg import Float64MultiArray
 from pi_control.control.config import load_robot
 from pi_control.control.samples import Sample
 from pi_control.control.stop import MAX_BRAKING_S, Stop, UrdfStopModel
+from pi_control.errors import InputError
 from pi_control.robot.rigid_body import supports_itself
 from pi_control.ros.handover import (
     HEARTBEAT_TOPIC,
@@ -36,6 +37,8 @@ class WatchdogNode(Node):
     def __init__(self) -> None:
         super().__init__("pi_watchdog", **NODE_OPTIONS)
         self._settings = settings = read_settings(self)
+        if settings.shadow:
+            raise InputError("`shadow` is set, so nothing commands the rig. Start no watchdog.")
         self._robot = robot = load_robot(settings)
         self._model = UrdfStopModel(robot)
         self._holds = not supports_itself(robot, settings.gravity_compensated)
