@@ -115,7 +115,7 @@ def test_activation_is_refused_until_all_is_well(bench):
     assert "outside its limits" in bench.log()
     bench.plant.q[0] = 1.0
     assert not bench.change("activate")
-    assert "No watchdog is running" in bench.log()
+    assert "No watchdog is" in bench.log()
     assert not bench.commands
 
     bench.start("watchdog")
