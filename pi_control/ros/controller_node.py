@@ -191,7 +191,11 @@ class ControllerNode(LifecycleNode):
                 "outside its limits. Move it back, or correct the limits."
             )
         if self._controller.settings.require_watchdog and not self._link.alive():
-            return "No watchdog is running, and `require_watchdog` is set. Start one."
+            return (
+                "No watchdog is ready, and `require_watchdog` is set. Start one, or read its log."
+            )
+        if self._setup and self._setup.output and not self._setup.output.has_listener:
+            return "Nothing takes the commands. Start the rig's controller, or check the remapping."
         return ""
 
     def _sleep_a_period(self) -> None:

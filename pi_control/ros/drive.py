@@ -136,8 +136,8 @@ class Drive:
     def hand_over(self) -> bool:
         """Ask the watchdog to take the rig. Returns whether it did."""
         deadline = time.monotonic() + _HANDOVER_S
-        while self._link.alive() and self._link.taken_epoch != self._beat.epoch:
-            if time.monotonic() > deadline:
+        while self._link.alive() or self._watched:
+            if self._link.taken_epoch == self._beat.epoch or time.monotonic() > deadline:
                 break
             self._link.beat(self._beat._replace(mode=Mode.HANDING_OVER))
             time.sleep(0.005)
@@ -149,7 +149,8 @@ class Drive:
     def _take_back(self) -> None:
         """The watchdog has died with the rig in its hands."""
         self._state.drain()
-        effort, self._watched = self._link.effort, False
+        taken, self._watched = self._link.taken_epoch == self._beat.epoch, False
+        effort = self._link.effort if taken else self.effort
         self._controller.reset(effort)
         self._stop = self._controller.stop()
         if (sample := self._state.assembler.last) and not self._state.stale_joints():
@@ -157,11 +158,12 @@ class Drive:
         self._beat = self._beat._replace(epoch=time.time(), mode=Mode.COMMANDING)
 
     def _in_command(self) -> bool:
-        """After a hang the watchdog may be commanding, so nothing is sent before we know."""
+        """After a hang the watchdog may be commanding, though its word may not have come yet."""
         late = self._link.silent_s > self._controller.settings.watchdog_timeout
         taken = self._link.taken_epoch == self._beat.epoch
         if self.commanding and (taken or (late and self._watched)):
-            self._watched = self.hand_over()
+            self._beat = self._beat._replace(mode=Mode.HANDING_OVER)
+            self.hand_over()
         return self.commanding
 
     def _check(self) -> None:
