@@ -143,10 +143,12 @@ def test_the_propagated_belief_matches_monte_carlo(feedback):
     for _ in range(1200):
         model.install(gp, weights + gp.weight_root @ rng.normal(size=len(weights)))
         x = state[:4] + np.sqrt(np.diag(start.covariance))[:4] * rng.normal(size=4)
+        changes = np.diff(path.accelerations, axis=0, prepend=path.accelerations[:1])
         for k in range(knots):
             effort = 2.0 + policy.gains[k, :, :4] @ (x - state[:4])
             step = model.local(x, effort, np.zeros(2), dt, with_errors=True)
-            a = step.acceleration + np.linalg.cholesky(step.white) @ rng.normal(size=2)
+            white = min(k + 1, 2) * step.white + np.diag((0.06 * changes[k]) ** 2)
+            a = step.acceleration + np.linalg.cholesky(white) @ rng.normal(size=2)
             x = x + dt * np.append(x[2:] + 0.5 * dt * a, a)
         ends.append(x)
     std = np.sqrt(np.diag(spread.covariances[-1]))[:4]

@@ -278,11 +278,21 @@ class Controller:
         """Refit the hyper-parameters now. The result is kept if it predicts fresh data no worse."""
         self.learner.refit()
 
-    def predict(self, q: ArrayLike, v: ArrayLike, torques: ArrayLike) -> Prediction:
-        """The motion from (q, v), open loop, under one row of `torques` a control period."""
+    def predict(
+        self, q: ArrayLike, v: ArrayLike, torques: ArrayLike, start_std: ArrayLike | None = None
+    ) -> Prediction:
+        """The motion from (q, v), open loop, under one row of `torques` a control period.
+
+        `start_std` is the standard deviation of each q, then of each v; by default they are exact.
+        """
         state = np.append(as_numbers("q", q, self.joints), as_numbers("v", v, self.joints))
         efforts = as_rows("The torques", torques, self.actuated_joints)
-        return self.model.predict(state, efforts, self._dt)
+        std = (
+            0.0 * state
+            if start_std is None
+            else as_numbers("start_std", start_std, 2 * self.joints)
+        )
+        return self.model.predict(state, efforts, self._dt, std)
 
     def checkpoint(self) -> None:
         """Mark the model as it is now for `rollback`. So does `load`."""

@@ -65,7 +65,7 @@ def _accumulate(
         mean_effort(log, begin - _CANDIDATES_S[d], end - _CANDIDATES_S[d], now[d])
     for i in range(len(max_effort)):
         # Bounded above, since a wrong delay makes the noise look larger than it is.
-        threshold = clip(_MIN_JUMP * noise_std[i], 0.02 * max_effort[i], 0.15 * max_effort[i])
+        threshold = clip(_MIN_JUMP * noise_std[i], 0.02 * max_effort[i], 0.35 * max_effort[i])
         y, largest = now[count, i] - last[count, i], 0.0
         for d in range(count):
             largest = max(largest, abs(now[d, i] - last[d, i]))

@@ -24,8 +24,6 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import RigidBody, supports_itself
 from pi_control.robot.robot import Robot
 
-ERROR_LIFETIME_S = 0.02
-
 
 @dataclass(frozen=True)
 class Prediction:
@@ -98,7 +96,7 @@ class LearnedModel:
         planning: bool = False,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
-        options = shift, step_size, dt, propagate, planning, ERROR_LIFETIME_S
+        options = shift, step_size, dt, propagate, planning
         arguments = self.step, self._belief, start, limits, *source, *options, *target
         knots = roll_out(*arguments)
         self._answer(knots, with_regressor=propagate)
@@ -124,16 +122,17 @@ class LearnedModel:
         self._answer(knots, with_regressor=with_errors)
         return self.step
 
-    def predict(self, state: Array, efforts: Array, dt: float) -> Prediction:
-        """Open loop from a known (q, v), under one row of `efforts` for each `dt`."""
+    def predict(self, state: Array, efforts: Array, dt: float, std: Array) -> Prediction:
+        """Open loop from (q, v), known to within `std` (2n,), under one row of `efforts` for each `dt`."""
         n, knots = self.n, len(efforts)
         reference, policy, _ = empty_rollout(knots, n, self.m)
         path, _, spread = empty_rollout(knots, n, self.m)
         reference.states[1:, 2 * n :] = efforts
-        start = Start(np.append(state, np.zeros(self.m)), self._certain, np.zeros(n))
+        start = Start(np.pad(state, (0, self.m)), np.diag(np.pad(std**2, (0, self.m))), np.zeros(n))
         for _ in range(2):  # the first pass gives the second its Newton guesses
             source, target = (reference, policy), (path, spread)
-            self.roll_out(start, self._unlimited, source, target, dt, propagate=True)
+            # As in a plan, a motor that sticks is not trusted to stay stuck.
+            self.roll_out(start, self._unlimited, source, target, dt, propagate=True, planning=True)
             reference.accelerations[:] = path.accelerations
         return Prediction(path.states[:, : 2 * n], spread.covariances[:, : 2 * n, : 2 * n])
 

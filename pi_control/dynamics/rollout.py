@@ -21,6 +21,8 @@ from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, 
 from pi_control.numerics.structs import Struct
 
 OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
+_ERROR_LIFETIME_S = 0.04  # of the rest of the model's error
+_STEPPING_ERROR = 0.06  # of the change of acceleration from one knot to the next
 _NEAR_POSITION, _NEAR_SPEED = 0.03, 0.3  # rad or m, and per second
 
 
@@ -124,6 +126,18 @@ def _apply_policy(
 
 
 @kernel
+def _widen(step: Transition, path: Path, k: int, dt: float) -> None:
+    """Make the error of one acceleration that of knot k of a path."""
+    # An error that lasts adds up as k², then as k. White noise of this size does the same.
+    n, lasting = len(step.white), clip(_ERROR_LIFETIME_S / dt, 1.0, 2.0 * k + 1.0)
+    for j in range(n):
+        add_scaled(lasting - 1.0, step.white[j], step.white[j], n)
+        if k > 0:
+            change = step.acceleration[j] - path.accelerations[k - 1, j]
+            step.white[j, j] += (_STEPPING_ERROR * change) ** 2
+
+
+@kernel
 def roll_out(
     step: Transition,
     belief: Belief,
@@ -136,7 +150,6 @@ def roll_out(
     dt: float,
     propagate: bool,
     planning: bool,
-    lifetime_s: float,
     path: Path,
     uncertainty: Spread,
 ) -> Iterator[int]:
@@ -186,10 +199,7 @@ def roll_out(
             spread(step, uncertainty.covariances[k])
             copy_matrix(step.white, uncertainty.model_errors[k])
             add_gram(step.persistent, uncertainty.model_errors[k])
-            # An error that lasts adds up as k², then as k: white noise of this size does the same.
-            lasting = clip(lifetime_s / dt, 1.0, 2.0 * k + 1.0)
-            for j in range(n):
-                add_scaled(lasting - 1.0, step.white[j], step.white[j], n)
+            _widen(step, path, k, dt)
             advance(belief, step.jacobian, step.persistent, step.white, dt)
         copy_vector(step.acceleration, path.accelerations[k])
         copy_matrix(step.jacobian, path.jacobians[k])

@@ -7,6 +7,7 @@ at q_m = q + v dt/2 and v_m = v + a dt/2. One Newton step from a guess of a need
 Pinocchio, which falls between `begin` and `solve`. Friction is stiff, so it is solved exactly.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -38,6 +39,8 @@ from pi_control.robot.rigid_body import Exchange
 
 _SETTLED = 0.05  # rad/s or m/s: a Newton step that changes the next speed by less is the last
 _NEWTON_STEPS = 3
+# Friction varies with load and wear, and most at low speed. Shares of it; rad/s or m/s.
+_FRICTION_ERROR, _CREEP_ERROR, _CREEP_SPEED = 0.15, 0.3, 0.1
 
 
 @dataclass(frozen=True)
@@ -255,6 +258,8 @@ def spread(step: Transition, covariance: Array) -> None:
         for j in range(n):
             remainder[i, j] -= row_dot(carried, i, slope, j, len(covariance))
         remainder[i, i] = max(remainder[i, i], 0.0) + gp.noise_variance[i]
+        share = _FRICTION_ERROR + _CREEP_ERROR * math.exp(-abs(step.midpoint[n + i]) / _CREEP_SPEED)
+        remainder[i, i] += (share * step.by_joint[1, i]) ** 2
     multiply(step.compliance, remainder, step.square[0])
     multiply_transposed(step.square[0], step.compliance, step.white)
 

@@ -50,12 +50,11 @@ def forecast(
     results = []
     for k in np.linspace(0, len(starts) - 1, min(most, len(starts))).astype(int):
         stretch, t = starts[k]
-        q, v, speed_std = stretch.state(t, tracker.estimator.noise.std)
+        q, v, std = stretch.state(t, tracker.estimator.noise.std)
         efforts = stretch.mean_efforts(t + knots_s - tracker.delay.delay_s)
-        outcome = stretch.state(t + knots_s[-1], tracker.estimator.noise.std)[0]
-        learned, urdf = controller.predict(q, v, efforts), bare.predict(q, v, efforts)
-        sensors = np.hypot(tracker.estimator.noise.std[:n], speed_std * knots_s[-1])
-        spread = np.sqrt(learned.cov[-1].diagonal()[:n] + sensors**2)
+        outcome, _, outcome_std = stretch.state(t + knots_s[-1], tracker.estimator.noise.std)
+        learned, urdf = controller.predict(q, v, efforts, std), bare.predict(q, v, efforts)
+        spread = np.sqrt(learned.cov[-1].diagonal() + outcome_std**2)[:n]
         errors = (np.nan_to_num(p.mean[-1, :n] - outcome, nan=1e3) for p in (learned, urdf))
         error, urdf_error = (np.clip(error, -1e3, 1e3) for error in errors)
         results.append((error, spread, urdf_error))
@@ -97,18 +96,18 @@ class _Stretch:
         return self._dt * rows if self._smooths else self._times[rows]
 
     def state(self, t: float, noise_std: Array) -> tuple[Array, Array, Array]:
-        """q, v and the σ of v at t. Slow sensors are taken as they are: smoothing would blur."""
+        """q, v and their σ (2n,) at t. Slow sensors are taken as they are: smoothing would blur."""
         near, n = self._rows(t + self._offsets), self._q.shape[1]
         times = self._times[near]
         around = np.transpose([np.interp(t + self._offsets, times, q) for q in self._q[near].T])
         q, v = self._weights @ around
-        speed_std = noise_std[:n] * np.linalg.norm(self._weights[1])
+        std = np.outer(np.linalg.norm(self._weights, axis=1), noise_std[:n]).ravel()
         if self._smooths:
-            return q, v, speed_std
+            return q, v, std
         reported = np.array([np.interp(t, times, v) for v in self._v[near].T])
         lacking = np.isnan(reported)
-        speed_std = np.where(lacking, speed_std, noise_std[n:])
-        return around[self._reach], np.where(lacking, v, reported), speed_std
+        std = np.append(noise_std[:n], np.where(lacking, std[n:], noise_std[n:]))
+        return around[self._reach], np.where(lacking, v, reported), std
 
     def mean_efforts(self, knots: Array) -> Array:
         """(knots - 1, m). The first effort counts as in force before the stretch began."""
