@@ -108,7 +108,7 @@ class _Sampler:
         form = "one number, or one for each coordinate"
         self.sigma = finite_array("`sigma`", sigma, form, (), self.x.shape)
         if not (self.x.size and (self.sigma > 0.0).all()):
-            raise InputError(f"`x` needs a coordinate, and `sigma` must be above zero.")
+            raise InputError("`x` needs a coordinate, and `sigma` must be above zero.")
         self.samples = count("samples", samples, 2, MAX_NUMBERS // len(self.x))
         self._rng = np.random.default_rng(rng)
 

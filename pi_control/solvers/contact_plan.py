@@ -4,13 +4,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from pi_control.dynamics.contact_geometry import TOUCH_M
 from pi_control.dynamics.contact_scene import Scene, Target
+from pi_control.dynamics.contact_step import roll_out
 from pi_control.numerics.arguments import number
 from pi_control.numerics.compiled import Array
 
 _SAME_POINT_M = 1e-5
+# How wrong the model is taken to be: shares of two of its numbers, and the objects' first poses.
+_FRICTION_ERROR, _FRICTION_RADIUS_ERROR, _POSE_ERROR_M = 0.25, 0.1, 0.001
+_WRONG_MODELS = hadamard(8)[:, 1:6]  # signs of those errors, each pair in all four ways
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +27,7 @@ class ContactPlan:
     distance: float  # m: the farthest that an object ends from its goal
     angle: float  # rad: likewise
     reached: bool  # both are within the tolerance
+    spread: float  # m: the RMS miss under slightly wrong models, angles counting at the rim
 
     def timed(
         self, push_speed: float = 0.04, travel_speed: float = 0.2, acceleration: float = 0.5
@@ -68,4 +74,23 @@ def judge(
     distance = float(np.hypot(errors[:, 0], errors[:, 1]).max())
     angle = max(abs(math.remainder(error, math.tau)) for error in errors[:, 2])
     reached = distance <= tolerance[0] and angle <= tolerance[1]
-    return ContactPlan(states, commands, distance, angle, reached)
+    spread = _spread(scene, start, commands, target)
+    return ContactPlan(states, commands, distance, angle, reached, spread)
+
+
+def _spread(scene: Scene, start: Array, commands: Array, target: Target) -> float:
+    """A push by one point is unstable, and some plans magnify an error far more than others."""
+    model, states, ends = scene.model, np.empty((len(commands) + 1, len(start))), []
+    for signs in _WRONG_MODELS:
+        frictions = model.geometry.frictions * (1.0 + _FRICTION_ERROR * signs[0])
+        resistance = model.resistance.copy()
+        resistance[4::3] *= (1.0 + _FRICTION_RADIUS_ERROR * signs[1]) ** 2
+        geometry = model.geometry._replace(frictions=frictions)
+        states[0] = start
+        states[0, 2:] += _POSE_ERROR_M * np.resize(signs[2:], len(start) - 2) / scene.scales[2:]
+        roll_out(model._replace(geometry=geometry, resistance=resistance), commands, 0.0, states)
+        ends.append(states[-1] - target.state)
+    errors = np.array(ends)
+    errors[:, 4::3] = (errors[:, 4::3] + math.pi) % math.tau - math.pi
+    spread = np.linalg.norm(errors * target.scales) / math.sqrt(len(ends))
+    return float(np.nan_to_num(spread, nan=math.inf))

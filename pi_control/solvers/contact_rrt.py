@@ -40,12 +40,13 @@ def search_push(
     tolerance: float = 0.005,
     angle_tolerance: float = 0.05,
     timeout: float = 10.0,
-    candidates: int = 1,
+    candidates: int = 30,
     clearance: float = 0.015,
     metric: str = "reachability",
 ) -> ContactPlan:
-    """The quickest of the first `candidates` plans. After `timeout` s with none, the nearest miss.
+    """Of the first `candidates` plans, the one with the least `spread`.
 
+    After `timeout` s it is the best so far, or else the nearest miss.
     Between contacts the pusher keeps about `clearance` m from everything.
     """
     q, target = scene.start(start), scene.target(goal)
@@ -74,7 +75,7 @@ def search_push(
 
 def _rank(plan: ContactPlan, tolerance: tuple[float, float]) -> tuple[bool, float]:
     miss = math.hypot(plan.distance / tolerance[0], plan.angle / tolerance[1])
-    return not plan.reached, plan.timed()[0][-1] if plan.reached else miss
+    return not plan.reached, plan.spread if plan.reached else miss
 
 
 def _search(
