@@ -9,14 +9,16 @@ Points and directions are complex numbers, so i turns them left by a right angle
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.structs import Struct
 
 TOUCH_M = 1e-4  # a gap that counts as none
 
 
-class Geometry(NamedTuple):
+@dataclass(frozen=True)
+class Geometry(Struct):
     """B bodies: the pusher, the objects, then the obstacles. And C contacts."""
 
     corners: Array  # (V,) complex, body after body, each in its own frame

@@ -10,18 +10,20 @@ One primal-dual interior-point method solves both, by driving each force times i
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pi_control.dynamics.contact_geometry import Geometry, find_contacts, find_slopes
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import dot, invert
+from pi_control.numerics.structs import Struct
 
 _GIVE = 1e-7  # a contact's compliance over the pusher's: keeps a jam solvable
 _EXACT = 1e-19  # m²: the product of force and gap that stands for zero
 _MAX_ITERATIONS = 200
 
 
-class ContactModel(NamedTuple):
+@dataclass(frozen=True)
+class ContactModel(Struct):
     """Vectors by coordinate end in a spare entry, which column -1 of a fixed body falls on."""
 
     geometry: Geometry

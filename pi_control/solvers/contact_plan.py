@@ -1,7 +1,7 @@
 """What the contact planners return, and its timing for a robot."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -85,10 +85,10 @@ def _spread(scene: Scene, start: Array, commands: Array, target: Target) -> floa
         frictions = model.geometry.frictions * (1.0 + _FRICTION_ERROR * signs[0])
         resistance = model.resistance.copy()
         resistance[4::3] *= (1.0 + _FRICTION_RADIUS_ERROR * signs[1]) ** 2
-        geometry = model.geometry._replace(frictions=frictions)
+        geometry = replace(model.geometry, frictions=frictions)
         states[0] = start
         states[0, 2:] += _POSE_ERROR_M * np.resize(signs[2:], len(start) - 2) / scene.scales[2:]
-        roll_out(model._replace(geometry=geometry, resistance=resistance), commands, 0.0, states)
+        roll_out(replace(model, geometry=geometry, resistance=resistance), commands, 0.0, states)
         ends.append(states[-1] - target.state)
     errors = np.array(ends)
     errors[:, 4::3] = (errors[:, 4::3] + math.pi) % math.tau - math.pi

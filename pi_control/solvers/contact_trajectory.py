@@ -8,6 +8,7 @@ policy; the final stage is exact.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from pi_control.dynamics.contact_step import ContactModel, differentiate, step
 from pi_control.numerics.arguments import count, number
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_rows, clip, copy_vector, transpose, wrap_angle
+from pi_control.numerics.structs import Struct
 from pi_control.solvers.contact_plan import ContactPlan, judge, tolerances
 from pi_control.solvers.riccati import Riccati, empty_riccati, minimise_control
 
@@ -36,7 +38,8 @@ class _Problem(NamedTuple):
     damping: Array  # (2, 2)
 
 
-class _Path(NamedTuple):
+@dataclass(frozen=True)
+class _Path(Struct):
     """The state at a knot is (q, the command that led there)."""
 
     states: Array  # (H + 1, s)

@@ -10,6 +10,7 @@ identity gives γ times that as |e|² - |Rᵀe|², with R = B (BᵀB + γ I)^-½
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pi_control.dynamics.contact_geometry import TOUCH_M, nearest, place, pusher_gap
@@ -17,6 +18,7 @@ from pi_control.dynamics.contact_scene import Target
 from pi_control.dynamics.contact_step import ContactModel, settle, step
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import copy_vector, wrap_angle
+from pi_control.numerics.structs import Struct
 
 SUBSTEPS = 4  # of the exact model, in one edge
 FRESH, SPENT, CUT = (
@@ -43,7 +45,8 @@ class Search(NamedTuple):
     by_reachability: bool
 
 
-class Tree(NamedTuple):
+@dataclass(frozen=True)
+class Tree(Struct):
     size: Array  # (1,)
     states: Array  # (N, n)
     parents: Array  # (N,)
