@@ -15,6 +15,7 @@ from pi_control.dynamics.belief import (
     integrate,
     total_covariance,
 )
+from pi_control.dynamics.smoothed_step import smooth
 from pi_control.dynamics.transition import Transition, begin, solve, spread
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, copy_vector
@@ -152,6 +153,7 @@ def roll_out(
     planning: bool,
     path: Path,
     uncertainty: Spread,
+    smoothing: Array | None = None,
 ) -> Iterator[int]:
     """Fill `path` by following `reference` from its knot `shift`; past its end, its last knot.
 
@@ -161,6 +163,7 @@ def roll_out(
     but it cancels friction and changes of inertia, so that long steps succeed on an arm.
     In a search along the corrections, a later knot that stays near the reference's is taken from
     its Jacobian. Yields at every other knot, for the caller to have Pinocchio answer.
+    `smoothing` adds joint stops, and smooths the Jacobians: see smoothed_step.py.
     """
     n, s, point = len(step.acceleration), len(step.point), step.point
     copy_vector(start.state, path.states[0])
@@ -194,7 +197,9 @@ def roll_out(
             if propagate:
                 apply_feedback(belief, policy.gains[r])
                 total_covariance(belief, uncertainty.covariances[k])
-            solve(step, uncertainty.covariances[k], dt, planning, steered)
+            solve(step, uncertainty.covariances[k], dt, planning, steered, smoothing is not None)
+            if smoothing is not None:  # decided as it compiles
+                smooth(step, smoothing, dt)
         if propagate:
             spread(step, uncertainty.covariances[k])
             copy_matrix(step.white, uncertainty.model_errors[k])

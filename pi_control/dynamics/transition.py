@@ -191,11 +191,14 @@ def _steer(step: Transition, coulomb: Array, dt: float) -> None:
 
 
 @kernel
-def solve(step: Transition, covariance: Array, dt: float, planning: bool, steered: bool) -> None:
+def solve(
+    step: Transition, covariance: Array, dt: float, planning: bool, steered: bool, all_free: bool
+) -> None:
     """The mean acceleration and its Jacobian, where the point has `covariance` (s, s).
 
     For `planning`, the Jacobian takes a motor's joint as free even where it sticks: linearised as
-    stuck, it would get gains that are far too large the moment it slips.
+    stuck, it would get gains that are far too large the moment it slips. With `all_free` it takes
+    every joint so, for smoothed_step.py to go on from.
     """
     _imbalance(step, covariance)
     n, a, rigid = len(step.acceleration), step.acceleration, len(step.basis.rigid_columns)
@@ -216,7 +219,7 @@ def solve(step: Transition, covariance: Array, dt: float, planning: bool, steere
         _steer(step, coulomb, dt)
     _apply_friction(coulomb, step.point[n : 2 * n], dt, compliance, a, friction, slip)
     for j in range(n):
-        sticks = abs(slip[j]) < 1.0
+        sticks = abs(slip[j]) < 1.0 and not all_free
         for motor in step.basis.actuated:
             sticks = sticks and not (planning and motor == j)
         if sticks:
@@ -286,7 +289,7 @@ def settle(
     for iteration in range(_NEWTON_STEPS):
         begin(step, dt)
         yield iteration
-        solve(step, certain, dt, False, False)
+        solve(step, certain, dt, False, False, False)
         change = 0.0
         for j in range(n):
             change = max(change, dt * abs(step.acceleration[j] - step.body.a[step.body.order[j]]))
