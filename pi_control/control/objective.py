@@ -5,7 +5,9 @@ import numpy as np
 from pi_control.control.limits import allowed_range
 from pi_control.control.settings import Settings
 from pi_control.dynamics.model import LearnedModel
+from pi_control.robot.kinematics import Frame
 from pi_control.solvers.costs import Cost
+from pi_control.solvers.keep_out import KeepOut
 
 _POSITION_LIMIT_WEIGHT = 200.0  # both relative to the largest position weight
 _SPEED_LIMIT_WEIGHT = 10.0
@@ -35,6 +37,16 @@ def build_cost(settings: Settings, model: LearnedModel) -> Cost:
         terminal_s=settings.terminal_weight,
         temperature=settings.temperature,
     )
+
+
+def build_keep_out(settings: Settings, model: LearnedModel, cost: Cost) -> KeepOut | None:
+    """None if there is no sphere. One of radius zero is none."""
+    spheres, robot = np.reshape(settings.keep_out, (-1, 4)), model.robot
+    spheres = spheres[spheres[:, 3] > 0.0]
+    if not len(spheres):
+        return None
+    scale = max(cost.state[: model.n].max(), 1.0)
+    return KeepOut(robot, Frame(robot, settings.end_effector), spheres, scale, cost.dt)
 
 
 def cautious(cost: Cost, model: LearnedModel, speed_share: float, lag_s: float) -> Cost:

@@ -8,21 +8,32 @@ import numpy as np
 from pi_control.control.goals import Goal, JointGoal, TrajectoryGoal
 from pi_control.control.law import Law
 from pi_control.control.limits import allowed_range
-from pi_control.control.objective import build_cost, cautious
+from pi_control.control.objective import build_cost, build_keep_out, cautious
 from pi_control.control.settings import Settings
 from pi_control.dynamics.delay import DelayEstimator
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import EffortLimits, Start
+from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.solvers.composition import Composite, Library
 from pi_control.solvers.forward_backward import ForwardBackward, Plan, Problem
+from pi_control.solvers.sampling.planner import (
+    EffortPlanner,
+    Options,
+    SamplingPlanner,
+    effort_noise,
+    sampling_planner,
+)
+from pi_control.solvers.sampling.robots import Efforts
 
 
 class Pilot:
     def __init__(self, model: LearnedModel, settings: Settings, rng: np.random.Generator) -> None:
         self._model, robot = model, model.robot
         self._dt = 1.0 / settings.rate
-        self._planner = ForwardBackward(model, rng)
+        kind = sampling_planner if settings.solver == "sampling" else ForwardBackward
+        self._planner: SamplingPlanner | ForwardBackward = kind(model, rng)
+        self._alone = False
         self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
         self.library = Library(robot, self._dt)
         self.tune(settings)
@@ -31,9 +42,42 @@ class Pilot:
 
     def tune(self, settings: Settings) -> None:
         self._settings, self._cost = settings, build_cost(settings, self._model)
+        self.keep_out = build_keep_out(settings, self._model, self._cost)
+        if isinstance(self._planner, SamplingPlanner):
+            options = settings.samples, settings.sampling_iterations, settings.sampling_noise
+            self._planner.options = Options(*options)
+        if self.keep_out and self._alone:
+            self.set_goal(self.goal)  # only a planner sees the spheres
+
+    def diagnostics(self) -> dict[str, float]:
+        """What the latest batch of samples says, and how near a sphere is, where they apply."""
+        values, planner = {}, self._planner
+        sampler = planner.sampler if isinstance(planner, SamplingPlanner) else None
+        if sampler and sampler.estimate:
+            values["effective_sample_size"] = sampler.estimate.effective_samples
+            values["raw_effective_sample_size"] = sampler.estimate.raw_effective_samples
+            values["annealed_temperature"] = sampler.estimate.temperature
+        if self.keep_out and self.plan:
+            values["keep_out_clearance_m"] = self.keep_out.clearance_m(self.plan.path.states[0])
+        return values
+
+    def sampling_problem(self) -> Efforts:
+        """The model as it learns, with the present goal, cost and limits, for Sampler or pice."""
+        if not isinstance(self.goal, JointGoal):
+            raise InputError("A sampling problem needs a goal. Call set_goal or set_pose_goal.")
+        model, size = self._model, 2 * self._model.n + self._model.m
+        start = Start(np.zeros(size), np.zeros((size, size)), np.zeros(model.n))
+        cost = cautious(self._cost, model, 1.0, 0.0)
+        cost = cost._replace(reference=self.goal.reference(0.0, 0, self._dt))
+        task = Problem(start, cost, self._limits, extra=self.keep_out)
+        return Efforts(
+            model, task, effort_noise(model, self._settings.sampling_noise), 0.0, np.zeros(model.m)
+        )
 
     def set_goal(self, goal: Goal | None, composite_alone: bool = False) -> None:
         """None holds the pose of the next step."""
+        if composite_alone and self.keep_out:
+            raise InputError("A composite cannot see the `keep_out` spheres. Use set_goal.")
         position = goal.position if isinstance(goal, JointGoal) else None
         composite = None
         if position is not None and (composite_alone or self.library.usable):
@@ -48,6 +92,7 @@ class Pilot:
         """Drop the plan. A trajectory that has begun is dropped too, and the pose held."""
         self._planner.reset()
         self.plan: Plan | None = None
+        self.reference: Array | None = None  # (H + 1, 3n) of the latest plan
         self._plan_time = math.nan
         begun = isinstance(self.goal, TrajectoryGoal) and not math.isnan(self._goal_time)
         self.set_goal(None if begun else self.goal, self._alone)
@@ -74,7 +119,7 @@ class Pilot:
         if is_new and isinstance(self.goal, TrajectoryGoal):
             self.goal.begin(t, state[: self._model.n])
         goal = self.goal or self._pose_to_hold
-        reference = goal.reference(t + lead_s, settings.horizon, self._dt)
+        self.reference = reference = goal.reference(t + lead_s, settings.horizon, self._dt)
         warm_start = None
         if is_new and self._composite:
             warm_start = self._composite.warm_start(state, settings.horizon)
@@ -89,13 +134,17 @@ class Pilot:
             propagate=settings.propagate_uncertainty,
             adapt_control_cost=settings.adapt_control_cost,
             warm_start=warm_start,
+            extra=self.keep_out,
         )
         self.plan = plan = self._planner.plan(problem, self._shift(t + lead_s), in_budget)
         if not math.isfinite(plan.cost):
             return None
         path, gains = plan.path, plan.policy.gains[0, :, :size].copy()
         effort = path.states[1, size:].copy()
-        if self.library.recording:
+        # A detour is no guide to other goals, and sampled efforts have no gains.
+        if self.keep_out or isinstance(self._planner, EffortPlanner):
+            self.library.begin(None)
+        elif self.library.recording:
             value = plan.cost, plan.gradient.copy(), plan.hessian.copy()
             self.library.record(state, effort, gains, *value)
         return Law(t, state, effort, path.accelerations[0].copy(), gains)

@@ -4,10 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from pi_control.control.schema import Parameter, flatten, parameter, parameters_of
 from pi_control.errors import InputError, raise_problems, suggest
 
 MAX_JOINTS = 32
+MAX_SPHERES = 100
 # What ROS itself puts on a node, and so into `ros2 param dump`.
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
@@ -39,7 +42,7 @@ class Settings:
         float, None, "Time for a command to act, s. Default: estimated.", bounds=(0.0, 0.2)
     )
     rate: float = parameter(float, 50.0, "Control rate, Hz.", bounds=(5.0, 1000.0))
-    seed: int = parameter(int, 0, "Seeds excitation and restarts.", bounds=(0, 2**31 - 1))
+    seed: int = parameter(int, 0, "Seeds excitation, restarts and samples.", bounds=(0, 2**31 - 1))
 
     prior: str = parameter(
         str, "urdf", "What the model takes from the URDF.", choices=("urdf", "inertia", "none")
@@ -59,7 +62,9 @@ class Settings:
         live=True,
     )
 
-    solver: str = parameter(str, "forward_backward", "The planner.", choices=("forward_backward",))
+    solver: str = parameter(
+        str, "forward_backward", "The planner.", choices=("forward_backward", "sampling")
+    )
     horizon: int = parameter(int, 30, "Length of the plan, steps.", bounds=(2, 400), live=True)
     sweep_order: int = parameter(
         int, 2, "2 carries curvature and yields gains; 1 is the paper's update.", bounds=(1, 2)
@@ -73,6 +78,23 @@ class Settings:
     propagate_uncertainty: bool = parameter(bool, True, "False plans on the model's mean alone.")
     adapt_control_cost: bool = parameter(
         bool, True, "False fixes the cost of a correction, whatever the model's uncertainty."
+    )
+    samples: int | None = parameter(
+        int,
+        None,
+        "Sampling: paths in a batch. Default: 10,000 / (horizon × joints).",
+        bounds=(2, 2000),
+        live=True,
+    )
+    sampling_iterations: int = parameter(
+        int, 1, "Sampling: most batches in one step.", bounds=(1, 1000), live=True
+    )
+    sampling_noise: float = parameter(
+        float,
+        0.3,
+        "Sampling: σ, as a share of full effort or of a wide detour.",
+        bounds=(0.0, 1.0),
+        live=True,
     )
     temperature: float = parameter(
         float,
@@ -119,6 +141,13 @@ class Settings:
         live=True,
     )
 
+    keep_out: tuple[float, ...] = parameter(
+        float,
+        (),
+        "Spheres that the end effector avoids: x, y, z and radius of each, m, in the root link.",
+        is_list=True,
+        live=True,
+    )
     expect_contact: bool = parameter(
         bool, False, "True if the task touches things: no slowing or fault on surprise.", live=True
     )
@@ -216,6 +245,23 @@ def find_parameter(name: str) -> Parameter:
     return PARAMETERS[name]
 
 
+def _parse_spheres(name: str, value: Any) -> tuple[float, ...]:
+    """From one flat list, as ROS needs it, or from a row for each sphere."""
+    parse = PARAMETERS[name].parse
+    nested = np.iterable(value) and any(np.iterable(v) and not isinstance(v, str) for v in value)
+    rows = [parse(name, row) for row in (value if nested else [value])]
+    numbers = tuple(number for row in rows for number in row)
+    if any(len(row) % 4 for row in rows):
+        raise InputError(f"`{name}` needs four numbers for each sphere: x, y, z and the radius.")
+    if min(numbers[3::4], default=0.0) < 0.0:
+        raise InputError(f"`{name}` has a negative radius. The order is x, y, z, radius.")
+    if max(map(abs, numbers), default=0.0) > 100.0:
+        raise InputError(f"`{name}` has a number over 100. Give it in metres.")
+    if len(numbers) > 4 * MAX_SPHERES:
+        raise InputError(f"`{name}` has over {MAX_SPHERES} spheres. Use fewer and larger ones.")
+    return numbers
+
+
 def parse_settings(parameters: Mapping[str, Any]) -> Settings:
     """Check all the parameters, nested or dotted. A value of None is unset."""
     values: dict[str, Any] = {}
@@ -226,7 +272,8 @@ def parse_settings(parameters: Mapping[str, Any]) -> Settings:
         if belongs_to_ros(name):
             continue
         try:
-            parsed = find_parameter(name).parse(name, value)
+            parse = _parse_spheres if name == "keep_out" else find_parameter(name).parse
+            parsed: Any = parse(name, value)
         except InputError as error:
             problems.append(str(error))
             continue

@@ -15,7 +15,7 @@ _STEPS = 12  # enough to learn a window, too few to start a refit
 
 def warm_up(settings: Settings) -> None:
     """A cold cache is filled by a child process: the compiler never returns its memory."""
-    marker = cache_folder(__name__) / "compiled"
+    marker = cache_folder(__name__) / f"compiled_{settings.solver}"
     if not marker.exists():
         compiler = multiprocessing.get_context("spawn").Process(target=_exercise, args=(settings,))
         compiler.start()

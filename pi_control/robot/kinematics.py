@@ -35,11 +35,19 @@ class Frame:
             raise InputError(f"'{link}' is no link of the URDF. {suggest(link, links)}")
         self.link, self._index = link, links[link]
         self.joint_index = robot.model.frames[self._index].parentJoint - 1  # -1: it does not move
+        self.offset = robot.model.frames[self._index].placement.translation  # from that joint
 
     def pose(self, q: Array) -> Array:
         """(4, 4) homogeneous."""
         pin.forwardKinematics(self._model, self._data, q[self._inverse_order])
         return pin.updateFramePlacement(self._model, self._data, self._index).homogeneous
+
+    def jacobian(self, q: Array) -> Array:
+        """(3, n) of the position."""
+        jacobian = pin.computeFrameJacobian(
+            self._model, self._data, q[self._inverse_order], self._index, pin.LOCAL_WORLD_ALIGNED
+        )
+        return jacobian.reshape(6, -1)[:3, self._robot.order]
 
     def fixed_pose(self, link: str) -> Array:
         """(4, 4): the pose of a link that does not move."""
