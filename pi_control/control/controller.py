@@ -17,6 +17,7 @@ from pi_control.control.law import Law
 from pi_control.control.limits import MotionGuard, clamp_effort
 from pi_control.control.monitor import Monitor
 from pi_control.control.pilot import Pilot
+from pi_control.control.ringing import Ringing
 from pi_control.control.saved_model import SavedModel, identity_of, read_model, write_model
 from pi_control.control.schema import flatten
 from pi_control.control.settings import Settings, parse_settings, tuned
@@ -245,6 +246,7 @@ class Controller:
         n, settings = self.model.n, self.settings
         patience_s = math.inf if settings.expect_contact else settings.surprise_timeout
         v, effort = start.state[n : 2 * n], start.state[2 * n :]
+        self._ringing.watch(self._dt)
         return self.monitor.watch(v, effort, self._dt, patience_s)
 
     def _command(self, t: float, start: Start) -> Array:
@@ -257,6 +259,7 @@ class Controller:
             elapsed_s = min(max(t - efforts.last_time, 1e-9), self._dt)
             effort = clamp_effort(self.robot, effort, efforts.last, elapsed_s)
             guarded, acceleration = self._guard.limit(effort, start, self._dt)
+            guarded = self._ringing.calm(guarded, efforts.last, elapsed_s)
             if guarded is not effort:
                 effort = clamp_effort(self.robot, guarded, efforts.last, elapsed_s)
         efforts.record(t, effort)
@@ -266,6 +269,7 @@ class Controller:
     def _drop_plan(self) -> None:
         self.pilot.reset()
         self._excitation.reset()
+        self._ringing = Ringing(self.model, self.learner, self.tracker)
         self._law = None
         self._probe = np.zeros(self.model.m)
 

@@ -64,13 +64,17 @@ class Tracker:
         estimator.update(sample, effort, dt, self._learner.error_variance)
         self.time, self.measured = t, sample
         if _at_limit(sample, self._bounds):
-            self.unused["at a limit"] += 1
-            self._windows.restart()
+            self.discard("at a limit")
         elif window := self._windows.add(t, sample, effort, dt, noise):
             self._waiting.append(window)
             if len(self._waiting) > _MAX_WAITING:
                 self.learn()
         return True
+
+    def discard(self, reason: str) -> None:
+        """Learn nothing from the last sample, nor from a window that holds it."""
+        self.unused[reason] += 1
+        self._windows.restart()
 
     def learn(self) -> None:
         while self._waiting:

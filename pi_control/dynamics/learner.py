@@ -36,6 +36,11 @@ class Learner:
         self.surprise = 0.0  # the last error, in standard deviations
         self.forget()
 
+    @property
+    def is_novice(self) -> bool:
+        """Whether it has seen so little that nothing is lost by forgetting."""
+        return self._knowledge.windows_seen < 2 * WINDOWS_PER_S
+
     def forget(self) -> None:
         """Go back to the prior."""
         self.restore(prior_knowledge(self._model.prior, self._model.max_points))

@@ -54,7 +54,7 @@ class LearnedModel:
         self.supports_itself = gravity_compensated or not loaded
         weightless = gravity_compensated and m == n
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
-        self.prior = saved_prior or build_prior(prior, robot, self.body)
+        self.prior = saved_prior or build_prior(prior, robot, self.body, weightless and loaded)
         self.body.set_parameters(self.prior.parameters)
         self.max_points = max_points
         self.validity = Validity(self.prior, self.body)
@@ -82,6 +82,21 @@ class LearnedModel:
             self.body.set_parameters(self.prior.parameters + self.prior.lift @ rigid)
         return weights
 
+    def drop_assumed_rotors(self, joints: Array) -> bool:
+        """Take the rotors that nobody gave out of the prior, for `joints` (n,) bool.
+
+        Returns whether there were any. What was learned beside them must then be forgotten.
+        """
+        n, order, prior = self.n, self.robot.order, self.prior
+        assumed = joints * (prior.parameters[-n:] - self.robot.model.armature)[order]
+        if not (prior.basis.knows_inertia and assumed.max() > 1e-12):
+            return False
+        prior.parameters[-n:][order] -= assumed
+        prior.mass_matrices[:] -= np.diag(assumed)
+        self.body.set_parameters(prior.parameters)
+        self.validity = Validity(prior, self.body)
+        return True
+
     def roll_out(
         self,
         start: Start,
@@ -94,11 +109,12 @@ class LearnedModel:
         step_size: float = 0.0,
         propagate: bool = False,
         planning: bool = False,
+        smoothing: Array | None = None,
     ) -> None:
         """Run a policy about a path, and write the result into `target`. See `rollout.py`."""
         options = shift, step_size, dt, propagate, planning
         arguments = self.step, self._belief, start, limits, *source, *options, *target
-        knots = roll_out(*arguments)
+        knots = roll_out(*arguments, smoothing)
         self._answer(knots, with_regressor=propagate)
 
     def _answer(self, knots: Iterator[int], with_regressor: bool) -> None:
@@ -123,7 +139,7 @@ class LearnedModel:
         return self.step
 
     def predict(self, state: Array, efforts: Array, dt: float, std: Array) -> Prediction:
-        """Open loop from (q, v), known to within `std` (2n,), under one row of `efforts` for each `dt`."""
+        """Open loop from (q, v), known to within `std`, under one row of `efforts` a `dt`."""
         n, knots = self.n, len(efforts)
         reference, policy, _ = empty_rollout(knots, n, self.m)
         path, _, spread = empty_rollout(knots, n, self.m)

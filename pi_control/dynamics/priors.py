@@ -25,6 +25,7 @@ from pi_control.robot.robot import Robot
 _POSES = 12
 _MAX_MONOMIALS_PER_JOINT = 72
 _SIGNAL_SHARE = {"urdf": 0.003, "inertia": 0.07, "none": 0.15}  # of the torque scale
+_SAGGING_SHARE, _SAGGING_SIGNAL_SHARE = 0.1, 0.02
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,11 @@ class Prior:
     changeable: slice
 
 
-def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
-    """`body` must have gravity only if the prior is to know of it."""
+def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior:
+    """`body` must have gravity only if the prior is to know of it.
+
+    A robot that `floats` carries its own weight, but not that of a payload that it does not know.
+    """
     n, poses = len(robot.joints), robot.sample_positions(_POSES)
     masses = np.array([np.eye(n) if name == "none" else body.mass_matrix(q) for q in poses])
     acceleration, torque = _scales(name, robot, masses)
@@ -66,7 +70,8 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
     friction_share[robot.actuated] = 0.1
     viscous = [(j, (1 + n + j,), friction_share[j]) for j in range(n)]
     drift = [] if name == "urdf" else _drift_monomials(robot, with_effort=name == "none")
-    terms = viscous + [(j, atoms, share) for j in range(n) for atoms, share in drift]
+    sagging = _payload_monomials(robot) if floats and name == "urdf" else []
+    terms = viscous + sagging + [(j, atoms, share) for j in range(n) for atoms, share in drift]
     monomials = np.array([[*atoms, 0, 0, 0, 0][:FACTORS] for _, atoms, _ in terms])
     monomial_joints = np.array([j for j, _, _ in terms])
     monomial_std = np.array([share for _, _, share in terms]) * torque[monomial_joints]
@@ -76,10 +81,15 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
     mean = np.zeros(rigid + n + len(terms))
     std = np.concatenate([friction_share * torque, monomial_std])
     if name == "urdf":
-        mean[rigid:] = np.concatenate([robot.friction, robot.damping])
+        mean[rigid : rigid + 2 * n] = np.concatenate([robot.friction, robot.damping])
         std = np.hypot(std, 0.5 * mean[rigid:])
         changeable = slice(0, rigid)
         change_root = np.hstack([reduction @ payload_spread, 0.1 * rigid_root])
+        if sagging:
+            changeable = slice(0, len(mean))
+            change_root = scipy.linalg.block_diag(
+                change_root, np.zeros((2 * n, 0)), np.diag(std[2 * n :])
+            )
     else:
         changeable = slice(2 * n, len(mean))
         change_root = np.diag(0.3 * std[changeable])
@@ -99,12 +109,12 @@ def build_prior(name: str, robot: Robot, body: RigidBody) -> Prior:
         ),
         guess=Hyperparameters(
             length_scales=length_scales,
-            signal_std=_SIGNAL_SHARE[name] * torque,
+            signal_std=(_SAGGING_SIGNAL_SHARE if sagging else _SIGNAL_SHARE[name]) * torque,
             noise_std=0.003 * torque,
             weight_mean=mean,
             weight_root=scipy.linalg.block_diag(rigid_root, np.diag(std)),
         ),
-        relevance=np.concatenate([np.full(rigid, give), np.zeros(2 * n), np.ones(n * len(drift))]),
+        relevance=np.concatenate([np.full(rigid, give), np.zeros(2 * n), np.ones(len(terms) - n)]),
         torque_scale=torque,
         acceleration_scale=acceleration,
         parameters=parameters,
@@ -142,6 +152,13 @@ def _inputs(robot: Robot, speed: Array, with_effort: bool) -> tuple[Array, Array
     if with_effort:
         scales.update({1 + 2 * n + i: 2 * limit for i, limit in enumerate(robot.max_effort)})
     return np.array(list(scales)), np.array(list(scales.values()))
+
+
+def _payload_monomials(robot: Robot) -> list[tuple[int, tuple[int, ...], float]]:
+    """Joint, atoms and prior share: a constant load, and one that turns with the joint."""
+    n, sines = len(robot.joints), 1 + 2 * len(robot.joints) + len(robot.actuated)
+    turning = [(j, (sines + j + k,)) for j in range(n) if robot.revolute[j] for k in (0, n)]
+    return [(j, atoms, _SAGGING_SHARE) for j, atoms in [*((j, ()) for j in range(n)), *turning]]
 
 
 def _drift_monomials(robot: Robot, with_effort: bool) -> list[tuple[tuple[int, ...], float]]:

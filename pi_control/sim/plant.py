@@ -154,6 +154,7 @@ def _simulate(plant: _Physics, body: Exchange, steps: int, dt: float) -> Iterato
             grip[j], impulse[j] = dt * plant.coulomb[j] * (1.0 + breakaway), 0.0
             for i in range(n):
                 plant.mobility[i, j] = body.mass[order[i], order[j]]
+            plant.mobility[j, j] += dt * plant.viscous[j]  # implicit, or a light joint blows up
         invert(plant.mobility)
         for j in range(n):
             v[j] += dt * dot(plant.mobility[j], torque, n)

@@ -49,6 +49,7 @@ class Problem:
     restarts: bool = True
     propagate: bool = True
     adapt_control_cost: bool = True
+    smoothing: Array | None = None  # see dynamics/smoothed_step.py
     warm_start: tuple[Array, Array, Array] | None = None  # (q, v), efforts and gains, by knot
     extra: ExtraCost | None = None
 
@@ -159,6 +160,7 @@ class ForwardBackward:
             shift=shift,
             propagate=problem.propagate,
             planning=True,
+            smoothing=problem.smoothing,
         )
         plan.path, plan.trial = plan.trial, plan.path
         plan.policy.gains[:] = old.policy.gains.take(
@@ -228,6 +230,7 @@ class ForwardBackward:
                 problem.cost.dt,
                 step_size=plan.step_size,
                 planning=True,
+                smoothing=problem.smoothing,
             )
             cost = path_cost(problem.cost, plan.expected, plan.trial)
             if problem.extra and cost < plan.cost:
