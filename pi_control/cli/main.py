@@ -71,6 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_rig_options(run)
     run.add_argument("--trials", type=_positive, default=10, help="the most to run")
     run.add_argument("--picture", metavar="FILE", help="draw the last trial")
+    run.add_argument("--record", metavar="FOLDER", help="write a bag of all trials, for `report`")
 
     fit = command("fit", "fit", "learn a model from recordings, and judge it on held-out time")
     _add_recording_options(fit)

@@ -41,7 +41,7 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
 def load_recording(
     path: str, arguments: argparse.Namespace, controller: "Controller"
 ) -> "Recording":
-    from pi_control.recordings.bag_file import COMMAND_TOPIC, STATE_TOPIC
+    from pi_control.recordings.journal import COMMAND_TOPIC, STATE_TOPIC
     from pi_control.recordings.reading import read_recording
 
     topics = _assignments("--topic", arguments.topic, "commands=/effort_controller/commands")

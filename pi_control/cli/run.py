@@ -2,24 +2,51 @@
 
 import argparse
 import statistics
+import time
 from pathlib import Path
 
 from pi_control.cli.task import load_task
 from pi_control.control.controller import Controller
+from pi_control.control.startup import resumed_controller
+from pi_control.errors import InputError
+from pi_control.numerics.compiled import Array
+from pi_control.recordings.journal import Journal
 from pi_control.resources import resolve
 from pi_control.sim.episodes import interaction_time_s, learn_task
+
+_PAUSE_S = 1.0  # between trials, so that nothing is learned across the jump
+
+
+class _Recorder:
+    """Puts the trials one after another in a journal."""
+
+    def __init__(self, controller: Controller) -> None:
+        self.journal = Journal(controller)
+        self._began = self._now = float(int(time.time()))
+
+    def __call__(self, t: float, q: Array, v: Array, effort: Array, step_time_s: float) -> None:
+        if t == 0.0:
+            self._began = self._now + _PAUSE_S
+        self._now = now = self._began + t
+        self.journal.sample(now, q, v)
+        self.journal.command(now, effort)
+        self.journal.step(now, step_time_s)
 
 
 def run(arguments: argparse.Namespace) -> int:
     task = load_task(arguments, demo=False)
     settings, plant = task.settings, task.plant
-    controller = Controller(settings)
-    if settings.model_path and resolve(settings.model_path).exists():
-        controller.load(settings.model_path)
+    controller = resumed_controller(settings)
+    bag = resolve(arguments.record) if arguments.record else None
+    if bag and bag.exists():
+        raise InputError(f"{bag} exists. Give --record a new folder.")
+    recorder = _Recorder(controller)
     learning = "on" if settings.learning else "off"
     print(f"{arguments.rig}: prior {settings.prior}, learning {learning}, seed {settings.seed}")
     trials = []
-    for trial in learn_task(controller, plant, task.goals[0], arguments.trials):
+    for trial in learn_task(
+        controller, plant, task.goals[0], arguments.trials, recorder if bag else None
+    ):
         trials.append(trial)
         outcome = "failed" if trial.success_s is None else f"held by {trial.success_s:.2f} s"
         print(
@@ -34,6 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"No success in {len(trials)} trials.")
     if settings.model_path:
         controller.save(settings.model_path)
+    if bag:
+        from pi_control.recordings.bag_writer import write_bag
+
+        write_bag(bag, recorder.journal.pages(controller.fault))
     if arguments.picture:
         from pi_control.recordings.picture import draw_run
 

@@ -78,7 +78,7 @@ def read_sections(path: Path) -> dict[str, dict[str, Any]]:
                 "indent `ros__parameters:` under that, and the parameters under that."
             )
         if (
-            key in ("urdf", "model_path")
+            key in ("urdf", "model_path", "fault_folder")
             and isinstance(value, str)
             and value
             and "://" not in value

@@ -17,6 +17,7 @@ from pi_control.control.tracker import MAX_GAP_S
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.recordings import cdr
+from pi_control.recordings.journal import COMMAND_TOPIC, STATE_TOPIC
 from pi_control.recordings.recording import (
     MAX_SAMPLES,
     Recording,
@@ -27,7 +28,6 @@ from pi_control.recordings.recording import (
 from pi_control.robot.robot import Robot
 
 JOINT_STATE, COMMAND = "sensor_msgs/msg/JointState", "std_msgs/msg/Float64MultiArray"
-STATE_TOPIC, COMMAND_TOPIC = "joint_states", "commands"
 _BATCH = 4096
 
 

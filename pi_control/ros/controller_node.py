@@ -1,6 +1,7 @@
 """The lifecycle node `pi_controller`."""
 
 import gc
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -14,18 +15,22 @@ from pi_control.control.config import NODE_NAME
 from pi_control.control.controller import Controller
 from pi_control.control.refit_process import RefitProcess
 from pi_control.control.samples import Sample
+from pi_control.control.startup import resumed_controller
 from pi_control.control.warm_up import warm_up
 from pi_control.errors import InputError
-from pi_control.resources import resolve
+from pi_control.recordings.journal import Journal
 from pi_control.ros.drive import Drive, FaultError
+from pi_control.ros.fault_bags import MEMORY_S, save_fault_bag
 from pi_control.ros.goal_input import GoalInput
 from pi_control.ros.handover import BEAT_PERIOD_S, WatchdogLink
+from pi_control.ros.live_view import LiveView
 from pi_control.ros.messages import Inbox, now_s, steady_timer
 from pi_control.ros.model_services import ModelServices
 from pi_control.ros.outputs import create_output
 from pi_control.ros.parameters import NODE_OPTIONS, NodeParameters, read_settings
+from pi_control.ros.shadow import Shadow
 from pi_control.ros.state_input import StateInput
-from pi_control.ros.telemetry import Deadlines, Telemetry, measurements
+from pi_control.ros.telemetry import Deadlines, Telemetry, measurements, relative_error
 
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 _READY_WAIT_S = 0.8  # that `activate` waits for state; a service call from rqt allows 1 s
@@ -38,11 +43,12 @@ class _Configuration:
 
     def __init__(self, node: "ControllerNode", refits: RefitProcess, state: StateInput) -> None:
         settings = read_settings(node)
-        self.controller = controller = Controller(settings, refits)
-        if settings.model_path and resolve(settings.model_path).exists():
-            controller.load(settings.model_path)
+        self.controller = controller = resumed_controller(settings, refits)
         warm_up(settings)
-        self.output = create_output(node, controller.robot, settings)
+        self.shadow = Shadow(node, controller, state) if settings.shadow else None
+        self.output = None if self.shadow else create_output(node, controller.robot, settings)
+        self.view = LiveView(node, controller, self.shadow.onlooker.bare if self.shadow else None)
+        self.journal = Journal(controller, MEMORY_S)
         self.goals = GoalInput(node, controller, state)
         self.services = ModelServices(node, controller)
         self.deadlines = Deadlines(1.0 / settings.rate)
@@ -55,6 +61,7 @@ class ControllerNode(LifecycleNode):
         self._setup: _Configuration | None = None
         self._drive: Drive | None = None  # outlives the activation while it holds an arm
         self._retired_output: Any = None
+        self._bag_writers: list[threading.Thread] = []
         self._active = self._estop = False
         self._fault = self._waiting = ""
         self._timer: Any = None
@@ -77,6 +84,12 @@ class ControllerNode(LifecycleNode):
     def _controller(self) -> Controller:
         assert self._setup is not None
         return self._setup.controller
+
+    @property
+    def _loop(self) -> Drive | Shadow | None:
+        """What takes the samples and the ticks."""
+        shadow = self._setup.shadow if self._setup and self._active else None
+        return shadow or self._drive
 
     def on_configure(self, state: Any) -> Any:
         self._configure_tried, self._refits = True, self._refits or RefitProcess()
@@ -101,8 +114,21 @@ class ControllerNode(LifecycleNode):
         if problem:
             self.get_logger().error(f"Cannot activate. {problem}")
             return FAILURE
-        controller, output, held = self._controller, self._setup.output, self._drive
-        controller.checkpoint()
+        self._controller.checkpoint()
+        if self._setup.shadow:
+            self._setup.shadow.start()
+        else:
+            self._take_command(self._setup)
+        self._close_retired_output()
+        self._active, self._fault, self._waiting = True, "", ""
+        self._starter.cancel()
+        self._setup.deadlines.pause()
+        self._replace_timer(self.create_timer(1.0 / self._controller.settings.rate, self._tick))
+        return SUCCESS
+
+    def _take_command(self, setup: _Configuration) -> None:
+        assert setup.output is not None
+        controller, held = setup.controller, self._drive
         effort = held.effort if held and held.commanding else None
         if not self._link.alive():
             self.get_logger().warning(
@@ -112,21 +138,21 @@ class ControllerNode(LifecycleNode):
             effort = self._link.effort
         if effort is not None and len(effort) != len(controller.actuated_joints):
             effort = None
-        self._drive = Drive(controller, self._state, output, self._link, effort)
-        self._close_retired_output()
-        self._active, self._fault, self._waiting = True, "", ""
-        self._starter.cancel()
-        self._setup.deadlines.pause()
-        self._replace_timer(self.create_timer(1.0 / controller.settings.rate, self._tick))
-        return SUCCESS
+        self._drive = Drive(
+            controller, self._state, setup.output, self._link, setup.journal, effort
+        )
 
     def on_deactivate(self, state: Any) -> Any:
         was_active, self._active = self._active, False
-        if was_active and self._drive and self._setup:
+        if was_active and self._setup:
             drive, period_s = self._drive, 1.0 / self._controller.settings.rate
-            drive.stop()
+            if self._setup.shadow:
+                self._setup.shadow.stop()
+            elif drive:
+                drive.stop()
+            holds = drive and not drive.finished
             self._replace_timer(
-                None if drive.finished else steady_timer(self, period_s, drive.keep)
+                steady_timer(self, period_s, drive.keep) if drive and holds else None
             )
             self._setup.services.save()
         return SUCCESS
@@ -142,9 +168,12 @@ class ControllerNode(LifecycleNode):
         if setup:
             setup.goals.close()
             setup.services.close()
-            if holding and self._retired_output is None:
+            setup.view.close()
+            if setup.shadow:
+                setup.shadow.close()
+            elif holding and self._retired_output is None:
                 self._retired_output = setup.output
-            else:
+            elif setup.output:
                 setup.output.close()
         return SUCCESS
 
@@ -152,8 +181,8 @@ class ControllerNode(LifecycleNode):
 
     def poll(self, executor: Any) -> None:
         """While active, samples bypass the executor, which costs more a message than feedback."""
-        drive = self._drive
-        if not (self._active and drive):
+        loop = self._loop
+        if not (self._active and loop):
             executor.spin_once(timeout_sec=BEAT_PERIOD_S)
         elif self._timer.is_ready() or time.monotonic() > self._spin_due:
             self._spin_due = time.monotonic() + _SPIN_PERIOD_S
@@ -162,7 +191,7 @@ class ControllerNode(LifecycleNode):
                 executor.spin_once(timeout_sec=0.0)
         else:
             time.sleep(min(max(1e-9 * self._timer.time_until_next_call(), 0.0), _POLL_S))
-            self._guarded(drive.feed_back)
+            self._guarded(loop.feed_back)
             self._estop_inbox.drain()
         if self._drive:
             self._drive.beat()
@@ -173,6 +202,8 @@ class ControllerNode(LifecycleNode):
         self._close_retired_output()
         if self._refits:
             self._refits.shutdown()
+        for writer in self._bag_writers:
+            writer.join()
 
     def _obstacle(self) -> str:
         """Why the controller may not take the rig now."""
@@ -183,6 +214,9 @@ class ControllerNode(LifecycleNode):
             return "The e-stop is pressed."
         if problem := self._state.problem():
             return problem
+        if self._controller.settings.shadow:
+            holding = self._drive is not None and self._drive.commanding
+            return "This node still holds the arm. Start a watchdog, then clean up." * holding
         assert sample is not None
         outside = np.maximum(robot.min_position - sample.q, sample.q - robot.max_position) > 0.01
         for j in np.flatnonzero(outside | (np.abs(sample.v) > robot.max_velocity)):
@@ -216,15 +250,19 @@ class ControllerNode(LifecycleNode):
                 self.trigger_activate()
 
     def _tick(self) -> None:
-        assert self._setup is not None and self._drive is not None
+        setup, loop = self._setup, self._loop
+        assert setup is not None and loop is not None
         began, slack_s = time.perf_counter(), 1e-9 * self._timer.time_until_next_call()
-        next_tick, deadlines = now_s(self) + slack_s, self._setup.deadlines
-        if self._guarded(self._drive.step):
-            deadlines.count(next_tick, slack_s, time.perf_counter() - began)
+        now = now_s(self)
+        if self._guarded(loop.step):
+            step_time_s = time.perf_counter() - began
+            setup.deadlines.count(now + slack_s, slack_s, step_time_s)
+            setup.journal.step(self._state.assembler.sensor_time(now), step_time_s)
+            setup.view.plot(loop.effort, step_time_s)
 
     def _take(self, sample: Sample) -> None:
-        if self._drive:
-            self._drive.take(sample)
+        if loop := self._loop:
+            loop.take(sample)
 
     def _guarded(self, action: Callable[[], None]) -> bool:
         """Whatever goes wrong in the loop stops the rig, and latches until the next activation."""
@@ -246,6 +284,11 @@ class ControllerNode(LifecycleNode):
         self.get_logger().error(f"Stopping the rig. {fault} Activate the node again to go on.")
         self.trigger_deactivate()
         self._report()
+        setup = self._setup
+        if setup and not setup.shadow and (folder := setup.controller.settings.fault_folder):
+            pages = setup.journal.pages(fault)
+            if pages.entries:
+                self._bag_writers.append(save_fault_bag(folder, pages, self.get_logger()))
 
     def _report(self) -> None:
         setup, values, warning = self._setup, {}, self._waiting
@@ -253,8 +296,13 @@ class ControllerNode(LifecycleNode):
             values = measurements(setup.controller, setup.deadlines)
             values.update({f"rejected: {k}": v for k, v in self._state.assembler.rejected.items()})
             warning = warning or setup.goals.last_refusal
+            if setup.shadow:
+                values["urdf_prediction_error"] = relative_error(setup.shadow.onlooker.bare)
+                values["shadow_faults"] = setup.shadow.onlooker.faults
+                warning = warning or setup.shadow.problem()
             if self._active:
                 self._telemetry.publish_plan(setup.controller)
+                setup.view.mark()
         state = "active" if self._active else "inactive" if setup else "unconfigured"
         self._telemetry.publish_status(state, self._fault, warning, values)
 

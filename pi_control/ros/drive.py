@@ -8,6 +8,7 @@ from pi_control.control.controller import Controller
 from pi_control.control.samples import Sample
 from pi_control.control.stop import MAX_BRAKING_S, Stop
 from pi_control.numerics.compiled import Array
+from pi_control.recordings.journal import Journal
 from pi_control.ros.handover import BEAT_PERIOD_S, Heartbeat, Mode, WatchdogLink
 from pi_control.ros.outputs import EffortOutput
 from pi_control.ros.state_input import StateInput
@@ -26,11 +27,12 @@ class Drive:
         state: StateInput,
         output: EffortOutput,
         link: WatchdogLink,
+        journal: Journal,
         effort: Array | None,
     ) -> None:
         """`effort` is the one in force, if we know it."""
         self._controller, self._state = controller, state
-        self._output, self._link = output, link
+        self._output, self._link, self._journal = output, link, journal
         self._rate_limited = bool(np.isfinite(controller.robot.max_effort_rate).any())
         self._watched = link.alive()
         self._stop: Stop | None = None
@@ -65,9 +67,13 @@ class Drive:
         # After a hang, the queued samples are of a rig that the watchdog drove.
         if not self._in_command() or len(sample.q) != len(self._rest):
             return
+        added = self._output.added_effort(sample)
+        self._journal.sample(*sample)
+        if added is not None:
+            self._journal.command(sample.t, self.effort + added)
         if self._stop:
             self._stop.sense(sample.t, sample.q, sample.v)
-        elif controller.sense(sample.t, sample.q, sample.v, self._applied_effort(sample)):
+        elif controller.sense(sample.t, sample.q, sample.v, self._applied_effort(sample, added)):
             self._sample = sample
 
     def step(self) -> None:
@@ -184,14 +190,13 @@ class Drive:
         self.beat()
         return time.monotonic() < self._deadline
 
-    def _applied_effort(self, sample: Sample) -> Array | None:
+    def _applied_effort(self, sample: Sample, added: Array | None) -> Array | None:
         """The mean effort since the last sample, where that is not simply what we sent."""
         controller = self._controller
         if controller.settings.use_measured_effort:
             mean = 0.5 * (sample.effort + self._sample.effort)[controller.robot.actuated]
             return mean if np.isfinite(mean).all() else None
-        before, added = self._added_effort, self._output.added_effort(sample)
-        self._added_effort = added
+        before, self._added_effort = self._added_effort, added
         if added is None:
             return None
         mean = added if before is None else 0.5 * (before + added)
@@ -222,6 +227,8 @@ class Drive:
                 self._output.send(np.zeros(len(effort)), now, q, self._rest, self._rest)
             return
         self._sent_at, self._answered = time.monotonic(), self._sample
+        if self._output.takes_feedback:  # or else the rig adds to it, and `take` notes the sum
+            self._journal.command(self._state.sensor_time(), effort)
         self._beat = self._beat._replace(state=state, effort=effort, holding_effort=holding_effort)
         # Under a rate limit the watchdog must know each effort, to go on from it.
         if self._rate_limited or self._link.silent_s > 0.75 * BEAT_PERIOD_S:

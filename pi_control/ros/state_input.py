@@ -69,11 +69,15 @@ class StateInput:
             return f"Still checking that the publishers of {self.topic} agree."
         return ""
 
+    def arrival_s(self, info: Any) -> float:
+        """When a message came, on our clock: it may have waited in its queue."""
+        if self._node.get_clock().ros_time_is_active or not info["received_timestamp"]:
+            return now_s(self._node)
+        return float(1e-9 * info["received_timestamp"])
+
     def _take(self, message: Any, info: Any) -> None:
         fields = message.position, message.velocity, message.effort
-        stamp, arrival = seconds(message.header.stamp), now_s(self._node)
-        if not self._node.get_clock().ros_time_is_active and info["received_timestamp"]:
-            arrival = 1e-9 * info["received_timestamp"]  # it may have waited in the queue
+        stamp, arrival = seconds(message.header.stamp), self.arrival_s(info)
         sequence = info.get("publication_sequence_number")
         if sample := self.assembler.add(message.name, fields, stamp, arrival, sequence):
             self._listening_since = min(self._listening_since, time.monotonic())

@@ -64,11 +64,16 @@ class Telemetry:
         )
 
 
+def relative_error(controller: Controller) -> float:
+    """The recent RMS torque error, as a share of full effort."""
+    shares = controller.learner.prediction_error / controller.model.prior.torque_scale
+    return float(np.sqrt(np.mean(shares**2)))
+
+
 def measurements(controller: Controller, deadlines: Deadlines) -> dict[str, Any]:
     learner, plan = controller.learner, controller.pilot.plan
     times_ms = np.sort(deadlines.step_times_s or [0.0]) * 1e3
     log_psi = -plan.cost / controller.settings.temperature if plan else -math.inf
-    relative_error = learner.prediction_error / controller.model.prior.torque_scale
     return {
         "steps": deadlines.steps,
         "missed_deadlines": deadlines.missed,
@@ -76,7 +81,7 @@ def measurements(controller: Controller, deadlines: Deadlines) -> dict[str, Any]
         "step_time_p99_ms": times_ms[len(times_ms) * 99 // 100],
         "psi": math.exp(min(log_psi, 0.0)),
         "log_psi": log_psi,
-        "prediction_error": float(np.sqrt(np.mean(relative_error**2))),
+        "prediction_error": relative_error(controller),
         "surprise": learner.surprise,
         "points": int(controller.model.posterior.held[0]),
         "learning": learner.enabled,

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,9 @@ from pi_control.sim.plant import Plant
 from pi_control.sim.scenario import Scenario
 
 HOLD_S = 1.0
+OnStep = Callable[
+    [float, Array, Array, Array, float], None
+]  # t, measured q and v, effort, step time
 
 
 class Referee:
@@ -68,7 +71,12 @@ def build_plant(settings: Settings, robot: Robot, scenario: Scenario, seed: int)
 
 
 def run_trial(
-    controller: Controller, plant: Plant, goal: Array, duration_s: float, until_success: bool = True
+    controller: Controller,
+    plant: Plant,
+    goal: Array,
+    duration_s: float,
+    until_success: bool = True,
+    on_step: OnStep | None = None,
 ) -> Trial:
     """Drive the plant from where it stands."""
     trial, dt = Trial(), 1.0 / controller.settings.rate
@@ -78,6 +86,8 @@ def run_trial(
         began = time.perf_counter()
         effort = controller.step(k * dt, q, v)
         trial.step_times_s.append(time.perf_counter() - began)
+        if on_step:
+            on_step(k * dt, q, v, effort, trial.step_times_s[-1])
         plant.advance(effort, dt)
         held = referee.watch((k + 1) * dt, plant.q)
         trial.add((k + 1) * dt, plant.q, plant.v, effort, referee.distance_m)
@@ -88,13 +98,15 @@ def run_trial(
     return trial
 
 
-def learn_task(controller: Controller, plant: Plant, goal: Array, trials: int) -> Iterator[Trial]:
+def learn_task(
+    controller: Controller, plant: Plant, goal: Array, trials: int, on_step: OnStep | None = None
+) -> Iterator[Trial]:
     """Trials from the start pose, until one succeeds."""
     controller.set_goal(goal)
     for _ in range(trials):
         plant.reset()
         controller.reset()
-        trial = run_trial(controller, plant, goal, plant.scenario.trial_time)
+        trial = run_trial(controller, plant, goal, plant.scenario.trial_time, on_step=on_step)
         yield trial
         if trial.success_s is not None:
             return
