@@ -10,7 +10,7 @@ from typing import Any
 from pi_control.errors import InputError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_PIP_NAMES = {"pinocchio": "pin", "yaml": "pyyaml"}
+_PIP_NAMES = {"pinocchio": "pin", "PIL": "pillow", "yaml": "pyyaml"}
 _RIG = "cartpole, double_cartpole, puma560, or the path of a config"
 
 
@@ -73,6 +73,24 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--picture", metavar="FILE", help="draw the last trial")
     run.add_argument("--record", metavar="FOLDER", help="write a bag of all trials, for `report`")
 
+    init = command("init", "init", "write a config for a URDF, and list the URDF's defects")
+    init.add_argument("urdf", metavar="URDF", help="a URDF or xacro: a path or package://...")
+    init.add_argument("-o", "--output", metavar="FILE", help="default: the URDF's name, .yaml")
+    init.add_argument(
+        "--gravity-compensated",
+        type=str.lower,
+        choices=["true", "false"],
+        help="true if zero torque floats the robot",
+    )
+    init.add_argument("--joints", nargs="+", metavar="JOINT", help="in the order of the commands")
+    init.add_argument("--passive", nargs="+", default=[], metavar="JOINT", help="with no motor")
+
+    check = command(
+        "check", "check", "listen to a rig and test it; commands nothing (takes --ros-args)"
+    )
+    _add_config_options(check)
+    check.add_argument("--seconds", type=float, default=3.0, help="how long to listen")
+
     fit = command("fit", "fit", "learn a model from recordings, and judge it on held-out time")
     _add_recording_options(fit)
     fit.add_argument("recordings", nargs="+", metavar="RECORDING", help="a rosbag2, or CSV")
@@ -81,6 +99,12 @@ def build_parser() -> argparse.ArgumentParser:
     existing = fit.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="go on from the model in that file")
     existing.add_argument("--replace", action="store_true", help="overwrite that model")
+
+    report = command("report", "report", "draw a recording, a model or both as one HTML page")
+    _add_recording_options(report)
+    report.add_argument("files", nargs="*", metavar="FILE", help="a rosbag2 or CSV; a saved model")
+    report.add_argument("-o", "--output", metavar="FILE", help="default: RIG_report.html")
+    report.add_argument("--gif", metavar="FILE", help="write the animation there too")
 
     ros = " (takes --ros-args --params-file FILE)"
     command("node", "nodes", "run the controller node" + ros)

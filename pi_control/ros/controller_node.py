@@ -7,10 +7,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from std_msgs.msg import Bool
 
+from pi_control.control.bring_up import judge_limits
 from pi_control.control.config import NODE_NAME
 from pi_control.control.controller import Controller
 from pi_control.control.refit_process import RefitProcess
@@ -116,6 +116,7 @@ class ControllerNode(LifecycleNode):
             return FAILURE
         self._controller.checkpoint()
         if self._setup.shadow:
+            self._drive = None
             self._setup.shadow.start()
         else:
             self._take_command(self._setup)
@@ -218,12 +219,8 @@ class ControllerNode(LifecycleNode):
             holding = self._drive is not None and self._drive.commanding
             return "This node still holds the arm. Start a watchdog, then clean up." * holding
         assert sample is not None
-        outside = np.maximum(robot.min_position - sample.q, sample.q - robot.max_position) > 0.01
-        for j in np.flatnonzero(outside | (np.abs(sample.v) > robot.max_velocity)):
-            return (
-                f"'{robot.joints[j]}' is at {sample.q[j]:.3g} with speed {sample.v[j]:.3g}, "
-                "outside its limits. Move it back, or correct the limits."
-            )
+        if (limits := judge_limits(robot, sample)).fix:
+            return f"{limits.seen}. {limits.fix}"
         if self._controller.settings.require_watchdog and not self._link.alive():
             return (
                 "No watchdog is ready, and `require_watchdog` is set. Start one, or read its log."
