@@ -15,7 +15,7 @@ from pi_control.resources import resolve
 
 def fit(arguments: argparse.Namespace) -> int:
     settings = load_settings(arguments)
-    controller = Controller(settings)
+    controller = fitting.offline_controller(settings)
     output = resolve(
         arguments.output or settings.model_path or f"{Path(arguments.rig).stem}.pimodel"
     )

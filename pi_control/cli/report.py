@@ -5,8 +5,8 @@ import zipfile
 from pathlib import Path
 
 from pi_control.cli.options import load_recording, load_settings
-from pi_control.control.controller import Controller
 from pi_control.errors import InputError
+from pi_control.recordings.fitting import offline_controller
 from pi_control.recordings.report import build_report
 from pi_control.resources import resolve
 
@@ -22,7 +22,7 @@ def report(arguments: argparse.Namespace) -> int:
     gif_path = _target(arguments.gif, (".gif",)) if arguments.gif else None
     if gif_path and not recordings:
         raise InputError("--gif needs a recording: a model holds no motion.")
-    controller = Controller(settings)
+    controller = offline_controller(settings)
     for model in models:
         controller.load(model)
     recording = load_recording(recordings[0], arguments, controller) if recordings else None

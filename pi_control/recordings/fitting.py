@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pi_control.control.controller import Controller
+from pi_control.control.settings import Settings
 from pi_control.errors import InputError, raise_problems
 from pi_control.recordings.forecasts import AHEAD_S, Forecasts, forecast, rms
 from pi_control.recordings.reading import progress_bar
@@ -28,6 +29,11 @@ class Fit:
     forecasts: Forecasts  # on the held-out time
     problems: list[str]  # why the model must not be used
     warnings: list[str]
+
+
+def offline_controller(settings: Settings) -> Controller:
+    """It refits after each further 40% of data, however long that takes: refits are the cost."""
+    return Controller(dataclasses.replace(settings, refit_period=3600.0))
 
 
 def replay(
