@@ -12,6 +12,8 @@ from pi_control.recordings.forecasts import AHEAD_S, Forecasts, rms
 from pi_control.recordings.recording import Recording
 from pi_control.resources import resolve
 
+_VAGUE_DELAY_S = 0.01
+
 
 def fit(arguments: argparse.Namespace) -> int:
     settings = load_settings(arguments)
@@ -44,6 +46,8 @@ def fit(arguments: argparse.Namespace) -> int:
 
     delay, rejected = controller.tracker.delay, result.rejected
     found = f"found, ± {1e3 * delay.spread_s:.1f} ms" if settings.command_delay is None else "given"
+    if delay.spread_s > _VAGUE_DELAY_S:
+        found += ": the efforts have too few steps to show it well"
     print(f"\nLearned from   {_size(lessons)}\nHeld out       {_size(tests)}")
     print(f"Command delay  {1e3 * delay.delay_s:.1f} ms ({found})")
     reasons = "".join(f"\n{count:>13,}  {reason}" for reason, count in rejected.most_common())

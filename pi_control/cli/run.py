@@ -8,6 +8,7 @@ from pathlib import Path
 from pi_control.cli.task import load_task
 from pi_control.control.controller import Controller
 from pi_control.control.startup import resumed_controller
+from pi_control.control.warm_up import warm_up
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.journal import Journal
@@ -40,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     bag = resolve(arguments.record) if arguments.record else None
     if bag and bag.exists():
         raise InputError(f"{bag} exists. Give --record a new folder.")
+    if bag:
+        warm_up(settings)  # or compiling would count as step time
     recorder = _Recorder(controller)
     learning = "on" if settings.learning else "off"
     print(f"{arguments.rig}: prior {settings.prior}, learning {learning}, seed {settings.seed}")

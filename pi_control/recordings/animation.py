@@ -22,13 +22,24 @@ _PAPER, _INK, _PLAN, _GHOST, _TRAIL, _GOAL = (
 def animate(controller: Controller, recording: Recording, steps: Steps) -> bytes:
     """The last 12 s of motion, at their own speed."""
     frame, elapsed = controller.end_effector, recording.elapsed()
+    # Without a tool frame the last link has no length, so it is drawn to its centre of mass.
+    bones = np.diff(frame.skeleton(recording.q[0]), axis=0)
+    lever = controller.robot.model.inertias[frame.joint_index + 1].lever
+    tip = np.append(0 * lever if np.abs(bones[-1:]).sum() > 1e-6 else lever, 1.0)
+
+    def end(q: Array) -> Array:
+        return frame.pose(q)[:3] @ tip
+
+    def skeleton(q: Array) -> Array:
+        return np.vstack([frame.skeleton(q), end(q)])
+
     glances, directions = recording.glances(controller.robot)
     moving = elapsed[glances[directions.any(axis=1)]]
     end_s = min(moving[-1] + _REST_S, elapsed[-1]) if len(moving) else elapsed[-1]
     times = np.arange(max(end_s - _MAX_LENGTH_S, 0.0), end_s, _FRAME_S)
     rows = np.searchsorted(elapsed, times - 1e-4)
-    rigs = np.array([frame.skeleton(q) for q in recording.q[rows]])
-    goals = np.array([frame.pose(q)[:3, 3] for q in steps.references(rows)])
+    rigs = np.array([skeleton(q) for q in recording.q[rows]])
+    goals = np.array([end(q) for q in steps.references(rows)])
     canvas = _Canvas(np.vstack([*rigs, goals[np.isfinite(goals).all(axis=1)]]))
     images = []
     for k, positions in enumerate(steps.plans(rows)):
@@ -36,8 +47,8 @@ def animate(controller: Controller, recording: Recording, steps: Steps) -> bytes
         canvas.line(rigs[:, 0], _TRAIL, 2)  # a cart's rail
         if len(positions) and np.isfinite(positions).all():
             for knot in np.linspace(0, len(positions) - 1, _GHOSTS + 1)[1:].astype(int):
-                canvas.line(frame.skeleton(positions[knot]), _GHOST, 3)
-            canvas.line(np.array([frame.pose(q)[:3, 3] for q in positions]), _PLAN, 2)
+                canvas.line(skeleton(positions[knot]), _GHOST, 3)
+            canvas.line(np.array([end(q) for q in positions]), _PLAN, 2)
             canvas.text(1, "plan", _PLAN)
         canvas.line(rigs[max(k - _TRAIL_FRAMES, 0) : k + 1, -1], _TRAIL, 2)
         if np.isfinite(goals[k]).all():

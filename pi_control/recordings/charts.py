@@ -74,17 +74,12 @@ def motion(robot: Robot, recording: Recording, steps: Steps) -> bytes:
     figure, panels = _grid(2 * len(robot.joints), 2, 1.2)
     elapsed = recording.elapsed()
     sparse = np.unique(np.linspace(0, len(recording) - 1, 2 * _BINS).astype(int))
-    positions = recording.q[sparse]
-    references = positions + robot.difference(steps.references(sparse), positions)
+    offsets = robot.difference(steps.references(sparse), recording.q[sparse])
     for j, name in enumerate(robot.joints):
-        (left, right), rows = panels[2 * j : 2 * j + 2], _extremes(recording.q[:, j])
-        series = [
-            (rows, recording.q[rows, j], _BLUE, "-"),
-            (sparse, references[:, j], _ORANGE, "--"),
-        ]
-        for at, q, color, dashes in series:
-            wrapped = robot.wraps[j] & (np.abs(np.diff(q, prepend=q[0])) > np.pi)
-            left.plot(elapsed[at], np.where(wrapped, np.nan, q), color=color, linestyle=dashes)
+        q = np.unwrap(recording.q[:, j]) if robot.wraps[j] else recording.q[:, j]
+        (left, right), rows = panels[2 * j : 2 * j + 2], _extremes(q)
+        left.plot(elapsed[rows], q[rows], color=_BLUE)
+        left.plot(elapsed[sparse], q[sparse] + offsets[:, j], "--", color=_ORANGE)
         left.set(title=name, ylabel=f"position ({units(robot, j)[0]})", xlabel="time (s)")
         right.set_visible(j in robot.actuated)
         for i in np.flatnonzero(robot.actuated == j):

@@ -52,15 +52,13 @@ def _beside(name: str, words: list[str]) -> list[str] | None:
     return None
 
 
-def looks_like_header(titles: Sequence[str], chosen: Mapping[str, str]) -> bool:
+def time_columns(titles: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+    """Those titled as the time, like `t (ms)`; or else those that mention it, like `sim_time`."""
     if "time" in chosen:
-        return len(titles) > 2 and any(chosen["time"].lower() in _spellings(t) for t in titles)
-    return len(titles) > 2 and any(_is_time(title) for title in titles)
-
-
-def _is_time(title: str) -> bool:
-    words = _words(title)
-    return "".join(words) in _TIME or (len(words) == 2 and words[0] in _TIME and _unit(title) != "")
+        return _titled(titles, chosen["time"])
+    words = [set(_words(title)) - set(_UNITS["time"]) for title in titles]
+    exact = [i for i, used in enumerate(words) if used and used <= _TIME]
+    return exact or [i for i, used in enumerate(words) if used & (_TIME - {"t"})]
 
 
 def _unit(title: str) -> str:
@@ -110,7 +108,7 @@ def find_columns(
     chosen: Mapping[str, str],
 ) -> list[Column]:
     """The columns of time, q, v and effort. `chosen` maps `time` or `JOINT.KIND` to a title."""
-    found = {"time": [i for i, title in enumerate(titles) if _is_time(title)]}
+    found = {"time": time_columns(titles, chosen)}
     for kind in _WORDS:
         by_joint = _candidates(titles, kind, robot, measured_effort)
         for joint in robot.actuated_joints if kind == "effort" else robot.joints:
@@ -118,7 +116,7 @@ def find_columns(
     for key, title in chosen.items():
         if key not in found:
             raise InputError(f"--column cannot set '{key}'. {suggest(key, found)}")
-        found[key] = [i for i, t in enumerate(titles) if title.lower() in _spellings(t)]
+        found[key] = _titled(titles, title)
         if not found[key]:
             raise InputError(f"{subject} has no column '{title}'. {suggest(title, titles)}")
     columns, problems = [], []
@@ -142,5 +140,6 @@ def find_columns(
     return columns
 
 
-def _spellings(title: str) -> tuple[str, str]:
-    return title.lower(), _BRACKETS.sub("", title).lower()
+def _titled(titles: Sequence[str], wanted: str) -> list[int]:
+    spellings = ((title.lower(), _BRACKETS.sub("", title).lower()) for title in titles)
+    return [i for i, both in enumerate(spellings) if wanted.lower() in both]

@@ -15,7 +15,7 @@ import numpy as np
 
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.columns import find_columns, looks_like_header
+from pi_control.recordings.columns import find_columns, time_columns
 from pi_control.recordings.recording import MAX_SAMPLES, Recording, from_table, means_to_next
 from pi_control.robot.robot import Robot
 
@@ -78,17 +78,22 @@ class _Table:
         self._lines = itertools.chain([following], self._lines)
 
     def _find_header(self, chosen: Mapping[str, str]) -> None:
-        for line in itertools.islice(self._lines, _MAX_TITLE_LINES):
-            self._line_number += 1
+        """The fullest line that names the time: a title above it may do so too."""
+        head, candidates = list(itertools.islice(self._lines, _MAX_TITLE_LINES)), []
+        for number, line in enumerate(head, start=1):
             self._delimiter = max(";\t|,", key=line.count) if {*line} & {*";\t|,"} else None
-            self.titles = self._split(line.lstrip("#% "))
-            if looks_like_header(self.titles, chosen):
-                return
-        raise InputError(
-            f"{self._path} has no row of column titles with `time` among them in its first "
-            f"{_MAX_TITLE_LINES} lines. Give a rosbag2 folder, or UTF-8 CSV with such a row; "
-            "--column time=TITLE names another title."
-        )
+            titles = self._split(line.lstrip("#% "))
+            if len(titles) > 2 and time_columns(titles, chosen):
+                fullness = bool(self._delimiter), sum(map(bool, titles))
+                candidates.append((fullness, number, self._delimiter, titles))
+        if not candidates:
+            raise InputError(
+                f"{self._path} has no row of column titles with `time` among them in its first "
+                f"{_MAX_TITLE_LINES} lines. Give a rosbag2 folder, or UTF-8 CSV with such a row; "
+                "--column time=TITLE names another title."
+            )
+        _, self._line_number, self._delimiter, self.titles = max(candidates, key=lambda c: c[0])
+        self._lines = itertools.chain(head[self._line_number :], self._lines)
 
     def _split(self, line: str) -> list[str]:
         line = line.replace("\0", "\ufffd").strip("\n" if self._delimiter else None)
