@@ -81,7 +81,7 @@ SAVED_FORMS = {
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_csv_as_people_save_it_means_the_same(read, rows, form):
     table, rejected = read(SAVED_FORMS[form](as_csv(rows[:50], ARM_JOINTS)))
-    np.testing.assert_allclose(table, rows[:50], rtol=1e-8)
+    np.testing.assert_allclose(table, rows[:50], rtol=1e-7)
     assert not rejected
 
 
@@ -90,7 +90,7 @@ def test_units_in_titles_are_converted_and_a_column_can_be_named(read, rows):
     text = as_csv(scaled, ARM_JOINTS).replace("time", "Clock (ms)")
     text = text.replace("elbow.position", "elbow_position_deg").replace("yaw.effort", "M2")
     table, _ = read(text, columns={"time": "clock", "yaw.effort": "m2"})
-    np.testing.assert_allclose(table, rows[:50], rtol=1e-8)
+    np.testing.assert_allclose(table, rows[:50], rtol=1e-7)
 
 
 def test_incomplete_rows_are_counted(read, rows):
@@ -172,7 +172,7 @@ def test_a_bag_as_drivers_fill_it_means_the_same(read, rows, tmp_path, storage, 
     ]
     table, rejected = read(write_bag(tmp_path / "bag", messages, storage))
     table[:, 0] -= table[0, 0]
-    np.testing.assert_allclose(table, rows[:100], atol=1e-6)
+    np.testing.assert_allclose(table, rows[:100], atol=1e-5)
     assert not rejected
 
 
@@ -216,6 +216,8 @@ def test_a_fit_finds_the_delay_the_friction_and_the_spring(controller, rows, tmp
     errors, urdf_errors = np.std(result.forecasts.errors), np.std(result.forecasts.urdf_errors)
     assert not result.problems
     assert errors < 0.2 * urdf_errors
+    assert result.forecasts.held.mean() > 0.9
+    print("HELD", result.forecasts.held.mean(axis=0), errors, urdf_errors)
     assert learner.tracker.delay.delay_s == pytest.approx(0.01, abs=0.003)
     lessons = joint_lessons(learner, learner.learner.snapshot().memory.snapshot())
     np.testing.assert_allclose([x.coefficients[0] for x in lessons], COULOMB, rtol=0.35)

@@ -21,7 +21,7 @@ from pi_control.recordings.journal import COMMAND_TOPIC, STATE_TOPIC
 from pi_control.recordings.recording import (
     MAX_SAMPLES,
     Recording,
-    from_table,
+    SampleStore,
     impulses,
     means_to_next,
 )
@@ -91,13 +91,14 @@ def read_bag(
             sinks[topic].add(1e-9 * np.array(logged_ns), messages)
             done += len(messages)
             progress(done / total)
-    table, logged, rejected = states.table(), np.frombuffer(states.logged), states.rejected
-    if not len(table):
+    logged, rejected = np.frombuffer(states.logged), states.rejected
+    if not len(logged):
         raise InputError(
             f"{path}: no message on {next(iter(sinks))} completes a state of {list(robot.joints)}. "
             f"Its joints are {sorted(states.names)}; rejected: {dict(rejected)}. Check `joints`."
         )
-    efforts = table[:, 1 + 2 * len(robot.joints) :]
+    recording = states.store.recording(str(path), "topics " + ", ".join(sinks), rejected)
+    efforts = recording.efforts
     if settings.use_measured_effort:
         means_to_next(efforts)
     else:
@@ -105,9 +106,7 @@ def read_bag(
     known = np.asarray(np.isfinite(efforts).all(axis=1))
     lack = "effort missing" if settings.use_measured_effort else "no recent command"
     rejected[lack] += int((~known).sum())
-    source = "topics " + ", ".join(sinks)
-    recording = from_table(str(path), source, _keep(table, known), len(robot.joints), rejected)
-    return dataclasses.replace(recording, logged=logged[known])
+    return dataclasses.replace(recording.compacted(known), rejected=+rejected, logged=logged[known])
 
 
 def _batches(reader: Any, connections: list[Any]) -> Iterator[tuple[str, list[int], list[bytes]]]:
@@ -122,14 +121,6 @@ def _batches(reader: Any, connections: list[Any]) -> Iterator[tuple[str, list[in
     yield from ((topic, *batch) for topic, batch in waiting.items() if batch[0])
 
 
-def _keep(table: Array, wanted: Array) -> Array:
-    """table[wanted], without room for a second table."""
-    count = int(wanted.sum())
-    for column in table.T if count < len(table) else ():
-        column[:count] = column[wanted]
-    return table[:count]
-
-
 class _States:
     """Samples, through the node's own assembler."""
 
@@ -137,12 +128,9 @@ class _States:
         self._assembler = SampleAssembler(robot.joints, settings.state_timeout)
         self._joints, n = set(robot.joints), len(robot.joints)
         self._columns = np.concatenate([np.arange(1 + 2 * n), 1 + 2 * n + robot.actuated])
-        self._numbers, self.logged = array("d"), array("d")
+        self.store, self.logged = SampleStore(robot), array("d")
         self.names: set[str] = set()
         self.rejected = self._assembler.rejected
-
-    def table(self) -> Array:
-        return np.frombuffer(self._numbers).reshape(-1, len(self._columns))
 
     def add(self, logged: Array, messages: list[bytes]) -> None:
         groups = []
@@ -151,7 +139,7 @@ class _States:
             if self._joints.intersection(names):
                 groups.append((rows, names, fields, stamps @ [1.0, 1e-9]))
         samples, times = self._assembler.add_many(groups, logged)
-        self._numbers.frombytes(samples[:, self._columns].tobytes())
+        self.store.add(samples[:, self._columns])
         self.logged.frombytes(times.tobytes())
 
 

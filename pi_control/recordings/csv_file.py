@@ -5,7 +5,6 @@ import csv
 import itertools
 import math
 import os
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ import numpy as np
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.columns import find_columns, time_columns
-from pi_control.recordings.recording import MAX_SAMPLES, Recording, from_table, means_to_next
+from pi_control.recordings.recording import MAX_SAMPLES, Recording, SampleStore, means_to_next
 from pi_control.robot.robot import Robot
 
 MAX_BYTES = 3_000_000_000
@@ -35,7 +34,7 @@ def read_csv(
     size, n = path.stat().st_size, len(robot.joints)
     if size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Split it.")
-    numbers, rejected = array("d"), Counter[str]()
+    store, rejected = SampleStore(robot), Counter[str]()
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         table = _Table(path, file, chosen)
         columns = find_columns(str(path), table.titles, robot, measured_effort, chosen)
@@ -48,13 +47,12 @@ def read_csv(
             rows[np.isinf(rows)] = np.nan
             whole = ~np.isnan(np.delete(rows, np.s_[1 + n : 1 + 2 * n], axis=1)).any(axis=1)
             rejected["time, position or effort missing"] += int((~whole).sum())
-            numbers.frombytes(rows[whole].tobytes())
-            if len(numbers) > MAX_SAMPLES * len(columns):
+            store.add(rows[whole])
+            if len(store) > MAX_SAMPLES:
                 raise InputError(f"{path} is over the limit of {MAX_SAMPLES:,} rows. Split it.")
             progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
     source = "columns " + ", ".join(table.titles[place] for place in places)
-    rows = np.frombuffer(numbers).reshape(-1, len(columns))
-    recording = from_table(str(path), source, rows, n, rejected)
+    recording = store.recording(str(path), source, +rejected)
     if measured_effort:
         means_to_next(recording.efforts)
     return recording

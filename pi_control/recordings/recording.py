@@ -10,6 +10,7 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.robot import Robot
 
 MAX_SAMPLES = 8_000_000  # of one file: over four hours at 500 Hz
+_ARRAYS = "times", "q", "v", "efforts"
 _GLANCE_S = 0.2
 _MIN_MOVE = 0.004  # rad or m within one glance
 
@@ -29,8 +30,15 @@ class Recording:
         return len(self.times)
 
     def part(self, begin: int, end: int | None = None) -> "Recording":
-        arrays = {key: getattr(self, key)[begin:end] for key in ("times", "q", "v", "efforts")}
-        return replace(self, **arrays, logged=None)
+        return replace(self, **{key: getattr(self, key)[begin:end] for key in _ARRAYS}, logged=None)
+
+    def compacted(self, wanted: Array) -> "Recording":
+        """The rows `wanted` (N,), moved up in place: there may be no room for a copy."""
+        count = int(wanted.sum())
+        for key in _ARRAYS if count < len(self) else ():
+            for column in np.atleast_2d(getattr(self, key).T):
+                column[:count] = column[wanted]
+        return self.part(0, count)
 
     def elapsed(self) -> Array:
         """(N,) s of data so far: gaps and jumps of the clock do not count."""
@@ -45,10 +53,28 @@ class Recording:
         return rows[:-1], np.sign(moves) * (np.abs(moves) > _MIN_MOVE)
 
 
-def from_table(name: str, source: str, table: Array, n: int, rejected: Counter[str]) -> Recording:
-    """From rows of time, q, v and effort, without a copy."""
-    times, q, v, efforts = np.split(table, [1, 1 + n, 1 + 2 * n], axis=1)
-    return Recording(name, source, times[:, 0], q, v, efforts, +rejected)
+class SampleStore:
+    """Grows without copying. Velocities and efforts are float32, to save a third of the memory."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._n = n = len(robot.joints)
+        fields = [("q", "f8", (n,)), ("v", "f4", (n,)), ("efforts", "f4", (len(robot.actuated),))]
+        self._type, self._bytes = np.dtype([("times", "f8"), *fields], align=True), bytearray()
+
+    def __len__(self) -> int:
+        return len(self._bytes) // self._type.itemsize
+
+    def add(self, rows: Array) -> None:
+        """Rows of time, q, v and effort."""
+        times, *fields = np.split(rows.clip(-1e30, 1e30), [1, 1 + self._n, 1 + 2 * self._n], axis=1)
+        self._bytes += np.rec.fromarrays([times[:, 0], *fields], self._type).tobytes()
+
+    def recording(self, name: str, source: str, rejected: Counter[str]) -> Recording:
+        """It shares our memory, so nothing can be added afterwards."""
+        table = np.frombuffer(self._bytes, self._type)
+        return Recording(
+            name, source, table["times"], table["q"], table["v"], table["efforts"], rejected
+        )
 
 
 def means_to_next(measured: Array) -> None:
