@@ -55,6 +55,13 @@ def test_init_lists_all_defects_and_its_config_takes_their_fixes(init, tmp_path)
     assert "max_effort: 9" in config.read_text()
 
 
+def test_a_link_may_share_its_name_with_a_locked_joint(init):
+    init(ARM.replace('"lower"', '"elbow"'), "--gravity-compensated=false", "--joints", "shoulder")
+    q = np.array([0.3])
+    ours, plain = Controller.from_config("arm.yaml"), arm(joints=["shoulder"])
+    assert ours.model.holding_effort(q) == pytest.approx(plain.model.holding_effort(q))
+
+
 def test_names_stay_text_in_the_config_and_the_report(init, tmp_path):
     names = ["<script>alert(1)</script>", "yes", "$x^$ #: ü"]
     text = ARM

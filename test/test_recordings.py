@@ -217,7 +217,6 @@ def test_a_fit_finds_the_delay_the_friction_and_the_spring(controller, rows, tmp
     assert not result.problems
     assert errors < 0.2 * urdf_errors
     assert result.forecasts.held.mean() > 0.9
-    print("HELD", result.forecasts.held.mean(axis=0), errors, urdf_errors)
     assert learner.tracker.delay.delay_s == pytest.approx(0.01, abs=0.003)
     lessons = joint_lessons(learner, learner.learner.snapshot().memory.snapshot())
     np.testing.assert_allclose([x.coefficients[0] for x in lessons], COULOMB, rtol=0.35)

@@ -21,6 +21,8 @@ def test_advice_leaves_no_trace_in_what_is_learned():
     for k in range(80):
         t, (q, v) = 0.005 * k, plant.measure()
         effort = waver.effort(t, q, v)
+        if k == 0:
+            observer.reset(effort)
         observer.observe(t, q, v, effort)
         onlooker.take_effort(t, effort)
         onlooker.take_sample(Sample(t, q, v, v))

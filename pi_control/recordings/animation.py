@@ -12,6 +12,7 @@ from pi_control.recordings.steps import Steps
 
 _SIZE, _MARGIN, _OVERSAMPLING = np.array([600, 340]), 34, 2
 _FRAME_S, _MAX_LENGTH_S, _REST_S, _LAST_FRAME_MS = 0.04, 12.0, 1.5, 1200
+_PAUSE_S = 0.9  # a longer one begins a new trial
 _TRAIL_FRAMES, _GHOSTS = 12, 4
 _TILT, _TURN = 0.35, 0.5  # rad, of the view of a rig that leaves the plane
 _PAPER, _INK, _PLAN, _GHOST, _TRAIL, _GOAL = (
@@ -41,6 +42,7 @@ def animate(controller: Controller, recording: Recording, steps: Steps) -> bytes
     rigs = np.array([skeleton(q) for q in recording.q[rows]])
     goals = np.array([end(q) for q in steps.references(rows)])
     canvas = _Canvas(np.vstack([*rigs, goals[np.isfinite(goals).all(axis=1)]]))
+    trials = np.cumsum(np.abs(np.diff(recording.times, prepend=np.inf)) > _PAUSE_S)
     images = []
     for k, positions in enumerate(steps.plans(rows)):
         canvas.clear()
@@ -50,13 +52,15 @@ def animate(controller: Controller, recording: Recording, steps: Steps) -> bytes
                 canvas.line(skeleton(positions[knot]), _GHOST, 3)
             canvas.line(np.array([end(q) for q in positions]), _PLAN, 2)
             canvas.text(1, "plan", _PLAN)
-        canvas.line(rigs[max(k - _TRAIL_FRAMES, 0) : k + 1, -1], _TRAIL, 2)
+        trail = slice(max(k - _TRAIL_FRAMES, 0), k + 1)
+        canvas.line(rigs[trail, -1][trials[rows[trail]] == trials[rows[k]]], _TRAIL, 2)
         if np.isfinite(goals[k]).all():
             canvas.dots(goals[k : k + 1], None, _GOAL, 10)
             canvas.text(2, "goal", _GOAL)
         canvas.line(rigs[k], _INK, 5)
         canvas.dots(rigs[k], _PAPER, _INK, 5)
-        canvas.text(0, f"{times[k]:.1f} s", _INK)
+        trial = f", trial {trials[rows[k]]}" if trials[-1] > 1 else ""
+        canvas.text(0, f"{times[k]:.1f} s{trial}", _INK)
         images.append(canvas.finish())
     file, durations = io.BytesIO(), [1e3 * _FRAME_S] * (len(images) - 1) + [_LAST_FRAME_MS]
     images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)

@@ -9,6 +9,7 @@ import numpy as np
 from pi_control.control.controller import Controller
 from pi_control.control.settings import Settings
 from pi_control.errors import InputError, raise_problems
+from pi_control.numerics.compiled import Array
 from pi_control.recordings.forecasts import AHEAD_S, Forecasts, forecast, rms
 from pi_control.recordings.reading import progress_bar
 from pi_control.recordings.recording import Recording
@@ -130,6 +131,11 @@ def _survey(robot: Robot, recordings: Sequence[Recording]) -> list[str]:
             "rig: many drivers leave `effort` in joint_states at zero."
         )
     raise_problems(_TOO_POOR, problems)
+    return unexplored(robot, directions)
+
+
+def unexplored(robot: Robot, directions: Array) -> list[str]:
+    """A warning for each joint that does not move both ways. See `Recording.glances`."""
     seldom = np.minimum((directions > 0).sum(axis=0), (directions < 0).sum(axis=0)) < 2
     return [
         f"'{name}' hardly moves, or only one way, so its friction and inertia stay guesses."

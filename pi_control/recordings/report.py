@@ -13,7 +13,7 @@ from pi_control.dynamics.observations import score
 from pi_control.gp.posterior import Observation
 from pi_control.recordings import charts
 from pi_control.recordings.animation import animate
-from pi_control.recordings.fitting import replay
+from pi_control.recordings.fitting import replay, unexplored
 from pi_control.recordings.forecasts import AHEAD_S, Forecasts, forecast, rms
 from pi_control.recordings.learned import joint_lessons
 from pi_control.recordings.reading import progress_bar
@@ -35,6 +35,7 @@ def build_report(
         controller.tune(learning=not model_name)
         _describe_forecasts(page, joints, controller, recording)
         _describe_run(page, controller, recording)
+        page["warnings"] = [] if model_name else unexplored(robot, recording.glances(robot)[1])
     rows = controller.learner.snapshot().memory.snapshot()
     if not recording and len(rows.inputs):
         scores = [

@@ -12,7 +12,7 @@ _STEP = 1e-6
 
 def root_link(robot: Robot) -> str:
     """The link in which places are given."""
-    return str(next(f.name for f in robot.model.frames if f.type == pin.FrameType.BODY))
+    return str(next(f.name for f in robot.model.frames if f.type == pin.FrameType.BODY)).rstrip()
 
 
 def position_ellipsoid(frame: Frame, q: Array, covariance: Array) -> tuple[Array, Array, Array]:

@@ -161,14 +161,26 @@ def moving_joints(root: ET.Element) -> dict[str, UrdfJoint]:
 
 
 def rigid_body_xml(root: ET.Element) -> str:
-    """The geometry and inertia alone, with one coordinate a joint, for Pinocchio."""
+    """The geometry and inertia alone, with one coordinate a joint, for Pinocchio.
+
+    It cannot tell a link from a joint of the same name, so such a link's name gains a space.
+    """
+    joints = {joint.get("name") for joint in root.findall("joint")}
+
+    def distinct(link: str) -> str:
+        return f"{link} " if link in joints else link
+
     bare = ET.Element("robot", name=root.get("name", "robot"))
     for link in root.findall("link"):
-        ET.SubElement(bare, "link", name=link.get("name", "")).extend(link.findall("inertial"))
+        ET.SubElement(bare, "link", name=distinct(link.get("name", ""))).extend(
+            link.findall("inertial")
+        )
     for joint in root.findall("joint"):
         kind = joint.get("type", "").replace("continuous", "revolute")
         kind = kind if kind in MOVING_TYPES else "fixed"
         copy = ET.SubElement(bare, "joint", name=joint.get("name", ""), type=kind)
-        copy.extend(e for e in joint if e.tag in ("parent", "child", "origin", "axis"))
+        copy.extend(e for e in joint if e.tag in ("origin", "axis"))
+        for end in (e for e in joint if e.tag in ("parent", "child")):
+            ET.SubElement(copy, end.tag, link=distinct(end.get("link", "")))
         ET.SubElement(copy, "limit", lower="-1", upper="1", effort="1", velocity="1")
     return ET.tostring(bare, encoding="unicode")
