@@ -29,7 +29,8 @@ def cart(coulomb):
 
 
 @pytest.mark.parametrize(
-    ("coulomb", "q", "v"), [(5.0, 0.0, 0.0), (5.0, 0.0, 0.03), (0.0, 2.0, -0.01), (0.0, -2.0, -0.02)]
+    ("coulomb", "q", "v"),
+    [(5.0, 0.0, 0.0), (5.0, 0.0, 0.03), (0.0, 2.0, -0.01), (0.0, -2.0, -0.02)],
 )
 def test_the_smoothed_slope_is_that_of_the_mean_of_exact_steps(coulomb, q, v):
     step, point, sigma = cart(coulomb), np.array([q, 0.0, v, 0.0, 0.0]), 0.02

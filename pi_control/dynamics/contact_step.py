@@ -7,6 +7,7 @@ command u, the table drags on the objects, and nothing keeps its speed. Over the
 
 where W has two rows a contact. Smoothing by a width ℓ puts -ℓ²/2 Σ log s in the constraints' place.
 One primal-dual interior-point method solves both, by driving each force times its s to ℓ²/2.
+The exact step leaves distant rows out, with a force of zero, until its solution breaks one.
 """
 
 import math
@@ -19,6 +20,7 @@ from pi_control.numerics.structs import Struct
 
 _GIVE = 1e-7  # a contact's compliance over the pusher's: keeps a jam solvable
 _EXACT = 1e-19  # m²: the product of force and gap that stands for zero
+_NEAR = 3.0  # times the worst overlap: rows with less room than that are taken in
 _MAX_ITERATIONS = 200
 
 
@@ -56,7 +58,7 @@ def _invert_hessian(model: ContactModel) -> None:
         for j in range(n + 1):
             hessian[i, j] = model.resistance[i] if i == j < n else 0.0
     for r in range(len(rows)):
-        for i in range(6):
+        for i in range(6 if stiffness[r] > 0.0 else 0):
             for j in range(6 if columns[r, i] >= 0 else 0):
                 if columns[r, j] >= 0:
                     hessian[columns[r, i], columns[r, j]] += stiffness[r] * rows[r, i] * rows[r, j]
@@ -81,6 +83,8 @@ def _newton(model: ContactModel, pull_x: float, pull_y: float, product: float) -
     for i in range(n):
         right[i] = (pull_x if i == 0 else pull_y if i == 1 else 0.0) - model.resistance[i] * move[i]
     for r in range(len(rows)):
+        if force[r] == 0.0:
+            continue
         gap = geometry.gaps[r // 2] + _row_times(rows[r], columns[r], move) + _GIVE * force[r]
         softness = slack[r] + _GIVE * force[r]
         stiffness[r], more_slack[r] = force[r] / softness, gap - slack[r]
@@ -92,6 +96,8 @@ def _newton(model: ContactModel, pull_x: float, pull_y: float, product: float) -
         step[i] = dot(model.inverse[i], right, n)
     share = 1.0
     for r in range(len(rows)):
+        if force[r] == 0.0:
+            continue
         opening = _row_times(rows[r], columns[r], step)
         more_force[r] -= stiffness[r] * opening
         more_slack[r] += opening + _GIVE * more_force[r]
@@ -107,31 +113,41 @@ def _newton(model: ContactModel, pull_x: float, pull_y: float, product: float) -
 
 
 @kernel
+def _overlap(model: ContactModel) -> float:
+    """Set s for the rows that are left out, and return how far the worst of them is broken."""
+    geometry, force, slack, overlap = model.geometry, model.by_row[0], model.by_row[1], 0.0
+    for r in range(len(force)):
+        if force[r] == 0.0:
+            opening = _row_times(geometry.rows[r], geometry.row_columns[r], model.vectors[0])
+            slack[r] = geometry.gaps[r // 2] + opening
+            overlap = max(overlap, -slack[r])
+    return overlap
+
+
+@kernel
 def _solve(model: ContactModel, pull_x: float, pull_y: float, smoothing: float) -> None:
-    geometry, move = model.geometry, model.vectors[0]
-    force, slack, count = model.by_row[0], model.by_row[1], len(geometry.rows)
+    move, force, slack = model.vectors[0], model.by_row[0], model.by_row[1]
+    model.by_row[:] = 0.0
     for i in range(len(move)):
         move[i] = pull_x if i == 0 else pull_y if i == 1 else 0.0
-    overlap = 0.0
-    for r in range(count):
-        opening = _row_times(geometry.rows[r], geometry.row_columns[r], move)
-        force[r], slack[r] = 0.0, geometry.gaps[r // 2] + opening
-        overlap = max(overlap, -slack[r])
-    scale = max(overlap, smoothing)
-    if scale < 1e-10:
-        return
-    for r in range(count):
-        slack[r] = max(slack[r], scale)
-        force[r] = scale * scale / slack[r]
-    target, share = max(0.5 * smoothing * smoothing, _EXACT), 0.7
-    for _ in range(_MAX_ITERATIONS):
-        product = max((1.0 - share) ** 2, 0.005) * dot(force, slack, count) / count
-        share, miss = _newton(model, pull_x, pull_y, max(product, target)), 0.0
-        for r in range(count):
-            miss = max(miss, abs(force[r] * slack[r] - target))
-        if share == 1.0 and miss < 1e-8 * target + 10.0 * _EXACT:
+    target, scale = max(0.5 * smoothing * smoothing, _EXACT), max(_overlap(model), smoothing)
+    while scale > 1e-10:
+        count, share = 0, 0.7
+        for r in range(len(force)):
+            if force[r] > 0.0 or smoothing > 0.0 or slack[r] < _NEAR * scale:
+                slack[r] = max(slack[r], scale)
+                force[r], count = max(force[r], scale * scale / slack[r]), count + 1
+        for _ in range(_MAX_ITERATIONS):
+            product = max((1.0 - share) ** 2, 0.005) * dot(force, slack, len(force)) / count
+            share, miss = _newton(model, pull_x, pull_y, max(product, target)), 0.0
+            for r in range(len(force)):
+                miss = max(miss, abs(force[r] * slack[r] - target) if force[r] > 0.0 else 0.0)
+            if share == 1.0 and miss < 1e-8 * target + 10.0 * _EXACT:
+                break
+        else:
+            move[0] = math.nan
             return
-    move[0] = math.nan
+        scale = _overlap(model)
 
 
 @kernel
@@ -167,7 +183,7 @@ def differentiate(model: ContactModel, smoothing: float, out: Array) -> None:
             right[i, j] = -1.0 if i == j < 2 else 0.0
     for r in range(len(geometry.rows)):
         columns, force, stiffness = geometry.row_columns[r], model.by_row[0, r], model.by_row[2, r]
-        for k in range(6):
+        for k in range(6 if stiffness > 0.0 else 0):
             slopes = geometry.row_slopes[r, k]
             opening = geometry.gap_slopes[r // 2, k] + _row_times(slopes, columns, model.vectors[0])
             for i in range(6):

@@ -100,7 +100,8 @@ def _search(
         rim = np.interp(even, along, ring, period=along[-1])
         rims.append(np.column_stack([rim, np.full(_RIM_PLACES, body)]))
     max_step = 0.15 * reaches.min()
-    smoothing = 0.1 * max_step * math.sqrt(scene.relative_drag)
+    # The smoothed objects drift by about this much, which must not hide the goal.
+    smoothing = min(0.1 * max_step, 0.25 * tolerance[0]) * math.sqrt(scene.relative_drag)
     options = max_step, smoothing, *tolerance, by_reachability
     return Search(target, region, scene.workspace, np.concatenate(rims), *options)
 

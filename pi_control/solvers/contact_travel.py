@@ -20,12 +20,16 @@ def travel(scene: Scene, q: Array, end: Array, clearance: float) -> Array | None
     geometry, (low, high) = scene.model.geometry, scene.workspace
     margin = scene.pusher.radius + clearance
     bodies = zip(scene.shapes[1:], scene.poses(q)[1:], strict=True)
-    corners = np.concatenate([shape.outline(pose, margin, _ARC) for shape, pose in bodies])
+    rings = [shape.outline(pose, margin, _ARC) for shape, pose in bodies]
+    corners = np.concatenate(rings)
+    sides = np.concatenate(
+        [np.column_stack([np.roll(ring, k) - ring for k in (1, -1)]) for ring in rings]
+    )
     inside = (low[0] <= corners.real) & (corners.real <= high[0])
-    corners = corners[inside & (low[1] <= corners.imag) & (corners.imag <= high[1])]
-    points = np.concatenate([[complex(*q[:2]), complex(*end), 0.0, 0.0], corners])
+    inside &= (low[1] <= corners.imag) & (corners.imag <= high[1])
+    points = np.concatenate([[complex(*q[:2]), complex(*end), 0.0, 0.0], corners[inside]])
     lengths = np.zeros((len(points), len(points)))
-    _connect(geometry, q, scene.workspace, clearance, points, lengths)
+    _connect(geometry, q, scene.workspace, clearance, points, sides[inside], lengths)
     distances, previous = dijkstra(lengths, directed=False, indices=1, return_predecessors=True)
     if distances[0] == math.inf:
         return None
@@ -51,8 +55,20 @@ def _is_clear(geometry: Geometry, first: complex, last: complex, needed: float) 
 
 
 @kernel
+def _grazes(line: complex, sides: Array) -> bool:
+    """Whether a corner's two sides lie to one hand. A shortest way meets corners only so."""
+    return (line.conjugate() * sides[0]).imag * (line.conjugate() * sides[1]).imag > -1e-16
+
+
+@kernel
 def _connect(
-    geometry: Geometry, q: Array, workspace: Array, clearance: float, points: Array, lengths: Array
+    geometry: Geometry,
+    q: Array,
+    workspace: Array,
+    clearance: float,
+    points: Array,
+    sides: Array,
+    lengths: Array,
 ) -> None:
     """Put points 2 and 3 at `clearance` behind the ends, 0 and 1; and measure each clear line."""
     place(geometry, q)
@@ -65,5 +81,8 @@ def _connect(
             lengths[i, i + 2] = length(back - points[i]) + TOUCH_M
     for i in range(2, len(points)):
         for j in range(i + 1, len(points)):
+            line = points[j] - points[i]
+            if i >= 4 and not (_grazes(line, sides[i - 4]) and _grazes(line, sides[j - 4])):
+                continue
             if _is_clear(geometry, points[i], points[j], 0.9 * clearance):
-                lengths[i, j] = length(points[j] - points[i]) + TOUCH_M
+                lengths[i, j] = length(line) + TOUCH_M
