@@ -51,3 +51,12 @@ def test_a_cart_ends_at_rest_on_the_stop_and_the_sharp_jacobian_says_so():
     # A stop leaves a thousandth of the free slopes, which here reach 125.
     np.testing.assert_allclose(jacobian[0], np.array(differences)[:, 0] / 2e-6, 0.01, atol=0.2)
     assert step(np.array([2.0, 0.0, 0.0, 0.0, 9.0]), 1e-9)[0][0] == pytest.approx(0.0, abs=1e-9)
+
+
+def test_the_parameter_makes_a_plan_end_at_the_stop_that_it_cannot_avoid():
+    def farthest(smoothing):
+        controller = Controller.from_config("cartpole", smoothing=smoothing)
+        controller.step(0.0, [1.8, 0.0], [4.0, 0.0])
+        return controller.pilot.plan.path.states[:, 0].max()
+
+    assert farthest(0.0) > 2.15 and 1.99 < farthest(0.05) < 2.04

@@ -35,6 +35,8 @@ class Pilot:
         self._planner: SamplingPlanner | ForwardBackward = kind(model, rng)
         self._alone = False
         self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
+        edges = robot.min_position, robot.max_position, np.full(model.n, settings.smoothing)
+        self._smoothing = np.column_stack(edges) if settings.smoothing else None
         self.library = Library(robot, self._dt)
         self.tune(settings)
         self.set_goal(None)
@@ -133,6 +135,7 @@ class Pilot:
             restarts=settings.restarts,
             propagate=settings.propagate_uncertainty,
             adapt_control_cost=settings.adapt_control_cost,
+            smoothing=self._smoothing,
             warm_start=warm_start,
             extra=self.keep_out,
         )

@@ -96,6 +96,12 @@ class Settings:
         bounds=(0.0, 1.0),
         live=True,
     )
+    smoothing: float = parameter(
+        float,
+        0.0,
+        "`forward_backward`: σ of speed that smooths friction and stops, rad/s or m/s. 0 is off.",
+        bounds=(0.0, 10.0),
+    )
     temperature: float = parameter(
         float,
         0.01,
