@@ -167,6 +167,18 @@ def test_a_controller_that_wakes_from_a_hang_stays_silent(bench):
     bench.holds(UPRIGHT, 0.1)
 
 
+def test_a_hang_is_a_fault_even_if_the_watchdog_does_not_answer(bench):
+    """On waking, the controller cannot know whose effort has been in force."""
+    process = bench.activate(watchdog=True, goal=[0.0, 0.0], excitation=0.0)
+    bench.spin(0.5)
+    for each in bench.processes.values():
+        each.send_signal(signal.SIGSTOP)
+    bench.spin(1.0)
+    process.send_signal(signal.SIGCONT)
+    bench.until(lambda: "stalled" in bench.message)
+    assert_cart_stopped(bench)
+
+
 def test_a_command_that_a_hang_holds_back_is_undone(bench):
     bench.activate(
         watchdog=True, program=[sys.executable, "-c", HANGING_SEND], watchdog_timeout=0.3
