@@ -4,7 +4,7 @@ BIN := .venv/bin
 GAZEBO := .venv-gazebo
 CONDA ?= $(shell command -v micromamba || command -v conda)
 
-.PHONY: setup demo lint test setup-gazebo test-gazebo
+.PHONY: setup demo lint compile test test-library test-live setup-gazebo test-gazebo
 
 setup: .venv/installed
 
@@ -24,8 +24,20 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/pytest -m 'not gazebo'
+# Fills the kernel cache, so that the two halves of the tests need not both do it.
+compile: setup
+	$(BIN)/pi-control run cartpole
+
+test: setup
+	$(MAKE) --jobs=2 --output-sync lint compile
+	$(MAKE) --jobs=2 --output-sync --keep-going test-live test-library
+
+test-live: setup
+	$(BIN)/pytest -m 'live and not gazebo'
+
+# The live tests run in real time, so these give way to them.
+test-library: setup
+	nice -n 10 $(BIN)/pytest -m 'not live and not gazebo'
 
 setup-gazebo: $(GAZEBO)/installed
 

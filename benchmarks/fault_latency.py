@@ -46,11 +46,12 @@ def pushes(bench: Bench) -> bool:
 
 
 def measure(bench: Bench, name: str, fault: Callable[[], Any]) -> None:
+    deadline = time.monotonic() + 60.0
     while not pushes(bench):  # again, if a busy machine has tripped the watchdog
         if bench.status.get("state") == "inactive" and bench.commands:
             bench.change("activate")
         bench.spin(np.random.default_rng().uniform(0.05, 0.2))
-        if any(process.poll() is not None for process in bench.processes.values()):
+        if time.monotonic() > deadline:
             sys.exit(bench.log() + bench.log("watchdog"))
     began = time.time()
     fault()
@@ -62,7 +63,7 @@ def measure(bench: Bench, name: str, fault: Callable[[], Any]) -> None:
 def run_round(bench: Bench, ending: str) -> None:
     estop = bench.node.create_publisher(Bool, "pi_controller/estop", 1)
     controller = bench.start(autostart=True, **SETTINGS)
-    bench.until(lambda: bench.status, 60)
+    bench.until(lambda: bench.status.get("state") == "inactive", 300)
     bench.start("watchdog", **SETTINGS)  # last, so that the controller starts the moment it may
     measure(bench, "controller killed", controller.kill)
     bench.status, controller = {}, bench.start(autostart=True, **SETTINGS)

@@ -120,6 +120,19 @@ class Bench:
         self.until(lambda: self.commands and self.status.get("state") == "active", 180)
         return process
 
+    def follow_the_simulator(self):
+        """Another process is the rig, and our plant only mirrors it."""
+
+        def mirror(state):
+            self.plant.q[:] = state.position
+
+        self.publishing, self.paused = False, True
+        self.node.create_subscription(JointState, "pi_simulator/truth", mirror, 1)
+
+    @property
+    def refits(self):
+        return int(self.status["refits_installed"]) + int(self.status["refits_rejected"])
+
     def log(self, command="node"):
         return (self.folder / f"{command}.log").read_text()
 

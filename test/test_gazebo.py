@@ -1,9 +1,10 @@
-"""Real Gazebo. These tests never skip: `make test-gazebo` installs what they need."""
+"""Real Gazebo. `make test-gazebo` installs what these tests need, and there they never skip."""
 
 import subprocess
 
 import numpy as np
 import pytest
+from rigs import UPRIGHT
 from ros_rig import PROGRAM
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
@@ -18,11 +19,22 @@ pytestmark = pytest.mark.gazebo
 @pytest.mark.parametrize("rig", ["cartpole", "double_cartpole", "puma560"])
 def test_the_demo_does_its_task_by_gazebos_own_motion(rig, tmp_path):
     line = [*PROGRAM, "demo", rig, "--sim", "gazebo", "--timeout", "60"]
-    line += ["--set", "watchdog_timeout=0.5", "--set", "state_timeout=0.5"]
-    line += ["--set", "expect_contact=true"]  # a loaded machine's jitter surprises the model
+    line += ["--set", "watchdog_timeout=0.5"]  # the one limit on wall time, which a host may steal
     result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=500)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Done after" in result.stdout
+
+
+def test_a_second_trial_needs_no_reset_of_the_world(bench):
+    bench.follow_the_simulator()
+    line = [*PROGRAM, "simulator", "cartpole", "--sim", "gazebo"]
+    with child([*line, "--ros-args", "-r", f"__ns:={bench.namespace}"]):
+        bench.activate(watchdog=True, use_sim_time=True)
+        bench.holds(UPRIGHT, 0.1)
+        assert bench.change("deactivate")
+        bench.until(lambda: np.cos(bench.plant.q[1]) > 0.0, 30)
+        assert bench.change("activate")
+        bench.holds(UPRIGHT, 0.1)
 
 
 def test_the_arm_is_held_before_the_first_command_and_after_the_last(make_bench):

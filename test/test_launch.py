@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
-from rigs import ARM, arm, plant_for
+from rigs import ARM, UPRIGHT, arm, plant_for
 from std_msgs.msg import Float64MultiArray
 
 from pi_control import InputError
@@ -86,6 +86,13 @@ def test_a_rigs_launch_file_reaches_active(make_bench, rig):
     with launched(bench, f"{rig}.launch.py"):
         bench.until(lambda: bench.commands and bench.status.get("state") == "active", 180)
         assert {"pi_watchdog", "pi_simulator"} <= set(bench.node.get_node_names())
+
+
+def test_a_launch_file_swings_up_in_gazebo(bench):
+    pytest.importorskip("gz.transport14", reason="needs Gazebo Ionic")
+    bench.follow_the_simulator()
+    with launched(bench, "cartpole.launch.py", "sim:=gazebo"):
+        bench.holds(UPRIGHT, 0.1, timeout_s=180)
 
 
 def test_the_hardware_launch_file_never_activates_by_itself(bench):

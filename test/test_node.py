@@ -3,6 +3,7 @@
 import copy
 import os
 import random
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,7 @@ def test_it_swings_up_and_reports(bench):
     assert 0 < float(bench.status["psi"]) <= 1
     assert int(bench.status["points"]) > 0
     assert {"step_time_ms", "missed_deadlines", "prediction_error"} <= set(bench.status)
-    bench.until(
-        lambda: int(bench.status["refits_installed"]) + int(bench.status["refits_rejected"]), 60
-    )
+    bench.until(lambda: bench.refits, 60)
     assert "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text()
     sockets = {os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir()}
     udp = [line.split() for line in Path("/proc/net/udp").read_text().splitlines()[1:]]
@@ -206,6 +205,21 @@ def test_sim_time_may_pause_and_go_back(make_bench):
     assert bench.state() == "active"
     assert int(bench.status["points"]) >= points
     assert "Taking over" not in bench.log("watchdog")
+
+
+def test_it_keeps_its_rate_with_state_and_clock_at_1_khz_through_a_refit(make_bench):
+    bench = make_bench(rate=1000, sim_time=True)
+    process = bench.activate(feedback_rate=50.0)  # so that each command is a step
+    bench.holds(UPRIGHT, 0.1)
+    bench.until(lambda: bench.refits, 90)
+    assert np.median(np.diff([t for t, _ in bench.commands])) == pytest.approx(0.02, rel=0.25)
+
+    missed = int(bench.status["missed_deadlines"])
+    process.send_signal(signal.SIGSTOP)
+    bench.spin(0.15)
+    process.send_signal(signal.SIGCONT)
+    bench.until(lambda: int(bench.status["missed_deadlines"]) >= missed + 5)
+    assert bench.state() == "active"
 
 
 def test_an_arm_takes_every_kind_of_goal_and_saves_its_model(make_bench, tmp_path):

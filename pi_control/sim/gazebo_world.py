@@ -72,13 +72,6 @@ def build_world(urdf: ET.Element, plant: Plant) -> str:
         link, pose = links[frame.joint_index]
         for visual in source.findall("visual"):
             _add_visual(link, visual, np.linalg.solve(pose, frame.pose(plant.q) @ _origin(visual)))
-    states = _add(
-        model,
-        "plugin",
-        filename="gz-sim-joint-state-publisher-system",
-        name="gz::sim::systems::JointStatePublisher",
-    )
-    _add(states, "topic", f"/model/{MODEL}/joint_state")
     return ET.tostring(root, encoding="unicode")
 
 
@@ -115,14 +108,6 @@ def _add_joint(model: ET.Element, plant: Plant, j: int, direction: Array) -> Non
     _add(limit, "upper", min(robot.max_position[j] - plant.q[j], 1e16))
     _add(dynamics, "damping", plant.per_joint("viscous")[j])
     _add(dynamics, "friction", plant.per_joint("coulomb")[j])
-    if j in robot.actuated:
-        force = _add(
-            model,
-            "plugin",
-            filename="gz-sim-apply-joint-force-system",
-            name="gz::sim::systems::ApplyJointForce",
-        )
-        _add(force, "joint_name", f"joint{j}")
 
 
 def _add_visual(link: ET.Element, source: ET.Element, pose: Array) -> None:
