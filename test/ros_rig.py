@@ -30,6 +30,20 @@ from pi_control.sim.episodes import build_plant
 from pi_control.sim.scenario import load_scenario
 
 PROGRAM = [sys.executable, "-m", "pi_control"]
+# Once it watches, to load a kernel would make a takeover late. Here that ends the process.
+PROMPT_WATCHDOG = [sys.executable, "-c"]
+PROMPT_WATCHDOG.append("""
+import sys
+from pi_control.cli.main import main
+from numba.core.dispatcher import Dispatcher
+from pi_control.ros.watchdog_node import WatchdogNode
+start = WatchdogNode.__init__
+def start_and_forbid(node):
+    start(node)
+    Dispatcher.compile = lambda kernel, _: sys.exit(f"{kernel} was loaded late")
+WatchdogNode.__init__ = start_and_forbid
+sys.exit(main())
+""")
 _numbers = itertools.count()
 
 
@@ -115,7 +129,7 @@ class Bench:
 
     def activate(self, watchdog=False, **parameters):
         if watchdog:
-            self.start("watchdog", **{k: v for k, v in parameters.items() if k != "program"})
+            self.start("watchdog", **{**parameters, "program": PROMPT_WATCHDOG})
         process = self.start(**{"autostart": True, "require_watchdog": watchdog, **parameters})
         self.until(lambda: self.commands and self.status.get("state") == "active", 180)
         return process

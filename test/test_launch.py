@@ -92,7 +92,8 @@ def test_a_launch_file_swings_up_in_gazebo(bench):
     pytest.importorskip("gz.transport14", reason="needs Gazebo Ionic")
     bench.follow_the_simulator()
     with launched(bench, "cartpole.launch.py", "sim:=gazebo"):
-        bench.holds(UPRIGHT, 0.1, timeout_s=180)
+        bench.until(lambda: bench.commands, 180)
+        bench.holds(UPRIGHT, 0.1)
 
 
 def test_the_hardware_launch_file_never_activates_by_itself(bench):

@@ -51,6 +51,7 @@ class WatchdogNode(Node):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 4)
         self._beat: Heartbeat | None = None
         self._stop: Stop | None = None
+        self._rehearse()
         self._greeting, self._warning_due = 0.0, time.monotonic() + _DISCOVERY_S
         # The first log call walks every module, which would hold up a stop for 60 ms.
         self.get_logger().info(f"Watching over {list(robot.actuated_joints)}.")
@@ -90,7 +91,16 @@ class WatchdogNode(Node):
             return repeating or not self._stop.finished
         return self._beat is not None and self._beat.mode != Mode.IDLE
 
-    def _take_over(self, beat: Heartbeat, silent_s: float) -> None:
+    def _rehearse(self) -> None:
+        """A kernel loads on its first call, which would cost a takeover 0.4 s or far more."""
+        q, effort = self._robot.sample_positions(1)[0], np.zeros(len(self._robot.actuated))
+        state, mass = np.append(q, 0.0 * q), self._model.mass_matrix(q)
+        stop = self._stop_from(Heartbeat(0.0, Mode.COMMANDING, state, effort, effort, mass), 0.0)
+        for t in (0.0, 0.1, 2.0 * MAX_BRAKING_S):
+            stop.sense(t, q, np.full(len(q), np.nan))
+            stop.step(t)
+
+    def _stop_from(self, beat: Heartbeat, silent_s: float) -> Stop:
         q, v = np.split(beat.state, 2)
         self._model.calibrate(q, beat.mass_matrix, beat.holding_effort)
         stop = Stop(self._robot, [self._model], self._holds, self._settings.rate, beat.effort)
@@ -98,6 +108,10 @@ class WatchdogNode(Node):
         stop.coast(beat.effort, silent_s)
         if (sample := self._state.assembler.last) and not self._state.stale_joints():
             stop.sense(sample.t, sample.q, sample.v)
+        return stop
+
+    def _take_over(self, beat: Heartbeat, silent_s: float) -> None:
+        stop = self._stop_from(beat, silent_s)
         self._stop, self._step_due, self._quiet_at = stop, time.monotonic(), math.inf
         self._step(stop, self._step_due)  # before the log, which takes 7 ms
         if beat.mode == Mode.HANDING_OVER:
