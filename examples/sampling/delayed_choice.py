@@ -48,7 +48,7 @@ if __name__ == "__main__":
         (line,) = left.plot(fine, exact(fine, time_to_go), label=f"T − t = {time_to_go:g}")
         left.plot(places, controls, "o", color=line.get_color(), markersize=4)
     left.set(xlabel="x", ylabel="u", title="sampled (dots) and exact (lines)")
-    left.legend()
+    left.legend(loc="lower left", fontsize="small")
 
     times, fine = np.arange(0.5, 2.1, DT), np.linspace(0.5, 2.0, 200)
     pushes = np.array([sampled(0.2, time_to_go, 2_000_000) for time_to_go in times])
