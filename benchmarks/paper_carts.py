@@ -2,6 +2,7 @@
 
 As there: the prior `inertia`; trials of 60 steps of 20 ms that plan to their own end; and 2 random
 rollouts first for the cart-pole, 6 for the double pendulum. Ψ_T = exp(-eᵀ Q e), with the rig's Q.
+The baseline, iterative path-integral control, has the true model and so nothing to learn.
 
 python benchmarks/paper_carts.py
 """
@@ -10,20 +11,47 @@ import time
 
 from common import OUT, SEEDS, header, rig_and_plant, row
 
+import iterative_pi
 import numpy as np
 from matplotlib.figure import Figure
 
 import pi_control.gp.fit  # noqa: F401  # loaded before the clock runs
+from pi_control import Controller
 from pi_control.control.objective import build_cost
 from pi_control.recordings.picture import save_figure
+from pi_control.sim.plant import Plant
 
-STEPS, DT, TRIALS = 60, 0.02, 6
+STEPS, DT, TRIALS, TERMINAL_S = 60, 0.02, 6, 5.0
 RANDOM_ROLLOUTS = {"cartpole": 2, "double_cartpole": 6}
 VARIANTS = {"adaptive control cost": True, "fixed control cost": False}
 
 
+def desirability(controller: Controller, plant: Plant) -> float:
+    goal = np.array(controller.settings.goal)
+    error = np.append(plant.robot.difference(plant.q, goal), plant.v)
+    return np.exp(-build_cost(controller.settings, controller.model).state @ error**2)
+
+
+def baseline(rig: str) -> list[list[tuple[float, float]]]:
+    """One trial a seed, which stands for all of that seed's trials."""
+    controller, plant = rig_and_plant(rig, 0, prior="inertia", terminal_weight=TERMINAL_S)
+    cost = build_cost(controller.settings, controller.model)
+    problem = iterative_pi.true_problem(plant, cost, np.array(controller.settings.goal))
+    results = []
+    for seed in SEEDS[:5]:
+        plant = rig_and_plant(rig, seed, prior="inertia")[1]
+        computing_s = iterative_pi.drive(problem, plant, STEPS, seed)
+        results.append([(desirability(controller, plant), computing_s)] * TRIALS)
+    return results
+
+
 def trials(rig: str, adaptive: bool, seed: int) -> list[tuple[float, float]]:
-    options = {"adapt_control_cost": adaptive, "terminal_weight": 5.0, "sweeps": 4, "excitation": 0}
+    options = {
+        "adapt_control_cost": adaptive,
+        "terminal_weight": TERMINAL_S,
+        "sweeps": 4,
+        "excitation": 0,
+    }
     controller, plant = rig_and_plant(rig, seed, prior="inertia", **options)
     rng, limit, results = np.random.default_rng(seed), plant.robot.max_effort, []
     for _ in range(RANDOM_ROLLOUTS[rig]):
@@ -32,10 +60,6 @@ def trials(rig: str, adaptive: bool, seed: int) -> list[tuple[float, float]]:
         for k, effort in enumerate(np.repeat(rng.uniform(-limit, limit, (STEPS // 5, 1)), 5, 0)):
             controller.observe(k * DT, *plant.measure(), effort)
             plant.advance(effort, DT)
-    weights, goal = (
-        build_cost(controller.settings, controller.model).state,
-        controller.settings.goal,
-    )
     for _ in range(TRIALS):
         plant.reset()
         controller.reset()
@@ -46,8 +70,7 @@ def trials(rig: str, adaptive: bool, seed: int) -> list[tuple[float, float]]:
             effort = controller.step(k * DT, *sample)
             computing_s += time.thread_time() - began
             plant.advance(effort, DT)
-        error = np.append(plant.robot.difference(plant.q, np.array(goal)), plant.v)
-        results.append((np.exp(-weights @ error**2), computing_s))
+        results.append((desirability(controller, plant), computing_s))
     return results
 
 
@@ -55,8 +78,10 @@ figure = Figure(figsize=(9, 5), layout="constrained")
 panels = figure.subplots(2, 2, sharex=True)
 header("rig", "variant", *(f"Ψ, trial {k + 1}" for k in range(TRIALS)), "computing (s a trial)")
 for column, rig in zip(panels.T, RANDOM_ROLLOUTS, strict=True):
-    for name, adaptive in VARIANTS.items():
-        results = np.array([trials(rig, adaptive, seed) for seed in SEEDS[:5]])
+    runs = {name: [trials(rig, on, seed) for seed in SEEDS[:5]] for name, on in VARIANTS.items()}
+    runs["iterative PI, true model"] = baseline(rig)
+    for name, run in runs.items():
+        results = np.array(run)
         low, middle, high = np.percentile(results, [25, 50, 75], axis=0)
         row(rig, name, *middle[:, 0], results[..., 1].mean())
         for i, axes in enumerate(column):
