@@ -3,10 +3,12 @@
 import math
 import struct
 from collections import deque
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from pi_control.control.controller import Controller
 from pi_control.numerics.compiled import Array
+
+if TYPE_CHECKING:  # the process that writes a bag starts sooner without it
+    from pi_control.control.controller import Controller
 
 STATE_TOPIC, COMMAND_TOPIC = "joint_states", "commands"
 # Under the node's name.
@@ -31,7 +33,7 @@ class Pages(NamedTuple):
 class Journal:
     """Times are on the sensor's clock."""
 
-    def __init__(self, controller: Controller, memory_s: float = math.inf) -> None:
+    def __init__(self, controller: "Controller", memory_s: float = math.inf) -> None:
         self._controller, self._memory_s = controller, memory_s
         self._entries: deque[Entry] = deque()
         self._plan_time = -math.inf
