@@ -13,12 +13,10 @@ from dataclasses import dataclass
 
 from pi_control.gp.posterior import Posterior
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.lanes import WIDTH, load, splat, store, total
+from pi_control.numerics.lanes import WIDTH, entry, head, load, splat, store, total
 from pi_control.numerics.linalg import (
-    BLOCK_ROWS,
     block_product,
     exp_negative,
-    exponentiate,
     invert,
     row_dot,
 )
@@ -34,16 +32,17 @@ class Moments(Struct):
     covariance: Array  # (n, n) given the weights w
     expected_kernel: Array  # (N,)
     precision: Array  # (D, D)
-    offsets: Array  # (D + 2, W) δ, then two more terms of an exponent; W is N in whole lanes
-    solved: Array  # (D + 2, W)
-    panel: Array  # (BLOCK_ROWS, W) rows of E[k kᵀ]
+    offsets: Array  # (D, W) δ, where W is N in whole lanes
+    solved: Array  # (D, W)
+    own: Array  # (W,)
+    shrunk: Array  # (n, WIDTH)
     by_output: Array  # (n, W)
 
 
 def empty_moments(posterior: Posterior) -> Moments:
     (d, size), n = posterior.points.shape, len(posterior.alpha)
     width = math.ceil(size / WIDTH) * WIDTH
-    scratch = (d, d), (d + 2, width), (d + 2, width), (BLOCK_ROWS, width), (n, width)
+    scratch = (d, d), (d, width), (d, width), width, (n, WIDTH), (n, width)
     return Moments(*zeros(n, (n, d), (n, n), size, *scratch))
 
 
@@ -93,47 +92,69 @@ def match_mean(gp: Posterior, alpha: Array, mean: Array, covariance: Array, out:
 
 @kernel
 def _factor_exponents(size: int, count: int, out: Moments) -> None:
-    """Make the exponent of E[k_a k_b] the product of column a of `solved` and b of `offsets`."""
-    width = out.offsets.shape[1]
+    """Make the exponent of E[k_a k_b] own_a + own_b + solved[:, a] · offsets[:, b]."""
+    width = len(out.own)
     for a in range(0, count, WIDTH):
-        own, end = splat(0.0), size * width + a
-        for at in range(a, end, width):
+        own = splat(0.0)
+        for at in range(a, size * width, width):
             offset, solved = load(out.offsets, at, WIDTH), load(out.solved, at, count - a)
             own -= 0.25 * offset * (offset + solved)
             store(out.solved, at, WIDTH, 0.5 * (offset - solved))
-        store(out.solved, end, WIDTH, own)
-        store(out.offsets, end, WIDTH, splat(1.0))
-        store(out.solved, end + width, WIDTH, splat(1.0))
-        store(out.offsets, end + width, WIDTH, own)
+        store(out.own, a, WIDTH, own)
+
+
+@kernel
+def _add_four_rows(gp: Posterior, alpha: Array, first: int, height: float, out: Moments) -> None:
+    """Add the rows from `first` of E[k kᵀ], up to the diagonal, and half of their block on it.
+
+    Weighed by alpha they go to `by_output`, and by shrink to `shrunk`. The block is never stored.
+    """
+    (outputs, slots), width, end = alpha.shape, len(out.own), min(first + 4, gp.held[0])
+    a0, a1, a2, a3 = first, min(first + 1, end - 1), min(first + 2, end - 1), end - 1
+    h1, h2, h3 = height * (first + 1 < end), height * (first + 2 < end), height * (first + 3 < end)
+    own0, own1, own2, own3 = out.own[a0], out.own[a1], out.own[a2], out.own[a3]
+    for a in range(first, end):
+        out.own[a] -= math.log(2.0)
+    for b in range(0, end, WIDTH):
+        left, own = end - b, load(out.own, b, end - b)
+        e0, e1, e2, e3 = own + own0, own + own1, own + own2, own + own3
+        for d in range(len(out.offsets)):
+            at, offset = d * width, load(out.offsets, d * width + b, left)
+            e0 += entry(out.solved, at + a0) * offset
+            e1 += entry(out.solved, at + a1) * offset
+            e2 += entry(out.solved, at + a2) * offset
+            e3 += entry(out.solved, at + a3) * offset
+        e0, e1 = height * exp_negative(e0), h1 * exp_negative(e1)
+        e2, e3 = h2 * exp_negative(e2), h3 * exp_negative(e3)
+        for j in range(outputs):
+            at = j * slots
+            weighted = entry(alpha, at + a0) * e0 + entry(alpha, at + a1) * e1
+            weighted = weighted + entry(alpha, at + a2) * e2 + entry(alpha, at + a3) * e3
+            store(
+                out.by_output,
+                j * width + b,
+                WIDTH,
+                load(out.by_output, j * width + b, WIDTH) + head(weighted, left),
+            )
+            shrunk = e0 * load(gp.shrink, (at + a0) * slots + b, left)
+            shrunk += e1 * load(gp.shrink, (at + a1) * slots + b, left)
+            shrunk += e2 * load(gp.shrink, (at + a2) * slots + b, left)
+            shrunk += e3 * load(gp.shrink, (at + a3) * slots + b, left)
+            store(out.shrunk, j * WIDTH, WIDTH, load(out.shrunk, j * WIDTH, WIDTH) + shrunk)
 
 
 @kernel
 def match_covariance(gp: Posterior, alpha: Array, covariance: Array, out: Moments) -> None:
     """Fill `covariance`, after `match_mean` at the same input."""
-    size, count, (outputs, slots) = len(gp.length_scales), gp.held[0], alpha.shape
-    height, panel, width = _solve_offsets(gp, covariance, 2.0, out), out.panel, out.panel.shape[1]
-    _factor_exponents(size, count, out)
+    count, outputs, height = gp.held[0], len(alpha), _solve_offsets(gp, covariance, 2.0, out)
+    _factor_exponents(len(gp.length_scales), count, out)
+    out.by_output[:] = 0.0
+    out.shrunk[:] = 0.0
     out.covariance[:] = 0.0
-    # The lower half of the symmetric block, a panel at a time, and half of what is on its diagonal.
-    for end in range(count, 0, -BLOCK_ROWS):
-        first = max(end - BLOCK_ROWS, 0)
-        rows, columns = end - first, (end + WIDTH - 1) // WIDTH * WIDTH
-        for a in range(first, end):
-            out.offsets[size + 1, a] -= math.log(2.0)
-        sizes = rows, size + 2, columns
-        block_product(out.solved, (first, 1, width), out.offsets, sizes, 1.0, False, panel)
-        for a in range(rows):
-            exponentiate(panel[a], columns, height)
-        sizes = outputs, rows, end
-        block_product(alpha, (first, slots, 1), panel, sizes, 1.0, end < count, out.by_output)
-        for j in range(outputs):
-            shrunk = splat(0.0)
-            for a in range(rows):
-                row, sums = (j * slots + first + a) * slots, splat(0.0)
-                for b in range(0, end, WIDTH):
-                    sums += load(panel, a * width + b, end - b) * load(gp.shrink, row + b, end - b)
-                shrunk += sums
-            out.covariance[j, j] -= 2.0 * total(shrunk)
+    for first in range((count - 1) // 4 * 4, -1, -4):
+        _add_four_rows(gp, alpha, first, height, out)
+    for j in range(outputs):
+        out.covariance[j, j] = -2.0 * total(load(out.shrunk, j * WIDTH, WIDTH))
     for j in range(outputs):
         for i in range(j + 1):
             second_moment = row_dot(out.by_output, i, alpha, j, count)

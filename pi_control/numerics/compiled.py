@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -23,7 +24,14 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def zeros(*shapes: int | tuple[int, ...]) -> list[Array]:
     """The arrays of a workspace, which kernels cannot allocate for themselves."""
-    return [np.zeros(shape) for shape in shapes]
+    return [_aligned_zeros(shape) for shape in shapes]
+
+
+def _aligned_zeros(shape: int | tuple[int, ...]) -> Array:
+    """On a cache line, so that no vector straddles two."""
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
+    room = np.zeros(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 @functools.cache

@@ -122,6 +122,16 @@ def with_lane(_: Any, lanes: Any, index: Any, value: Any) -> Any:
 
 
 @_operation
+def head(_: Any, lanes: Any, count: Any) -> Any:
+    """Zero in the lanes from `count` on."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.select(_lanes_that(builder, "<", values[1]), values[0], _DOUBLES(None))
+
+    return _LANES(_LANES, types.int64), generate
+
+
+@_operation
 def at_least(_: Any, lanes: Any, floor: Any) -> Any:
     """NaN stays NaN."""
 
@@ -130,6 +140,29 @@ def at_least(_: Any, lanes: Any, floor: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", values[0], floors), floors, values[0])
 
     return _LANES(_LANES, types.float64), generate
+
+
+@_operation
+def rounded(_: Any, lanes: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _call(builder, "llvm.rint.v8f64", _DOUBLES, list(values))
+
+    return _LANES(_LANES), generate
+
+
+@_operation
+def two_to(_: Any, whole: Any) -> Any:
+    """Exactly, for whole numbers within ±1022."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        # The sum has the biased exponent in its last bits.
+        biased = builder.fadd(values[0], _DOUBLES([2.0**52 + 1023] * WIDTH), flags=_FLAGS)
+        words = ir.VectorType(ir.IntType(64), WIDTH)
+        return builder.bitcast(
+            builder.shl(builder.bitcast(biased, words), words([52] * WIDTH)), _DOUBLES
+        )
+
+    return _LANES(_LANES), generate
 
 
 @_operation

@@ -9,14 +9,17 @@ from pi_control.numerics.lanes import (
     at_least,
     entry,
     load,
+    rounded,
     splat,
     stack_matrix,
     store,
     total,
+    two_to,
     with_lane,
 )
 
-BLOCK_ROWS = 6  # of a product, held in registers at once
+_BLOCK_ROWS = 6  # of a product, held in registers at once
+_TAYLOR = tuple(1.0 / math.factorial(k) for k in range(12))
 
 
 @kernel
@@ -33,13 +36,16 @@ def wrap_angle(angle: float) -> float:
 @kernel
 def exp_negative(x: Any) -> Any:
     """exp of lanes that are at most 0, to 1e-13 relative above -40."""
-    r = at_least(x, -40.0) * (1.0 / 256.0)
-    y = 1.0 / 5040.0 + r * (1.0 / 40320.0 + r * (1.0 / 362880.0 + r * (1.0 / 3628800.0)))
-    y = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * y))
-    y = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * y)))
-    for _ in range(8):
-        y *= y
-    return y
+    x = at_least(x, -40.0)
+    octaves = rounded(x * (1.0 / math.log(2.0)))
+    r, c = x - octaves * math.log(2.0), _TAYLOR
+    square = r * r
+    # In three parts, which the processor works side by side.
+    low = (c[0] + r * c[1]) + square * (c[2] + r * c[3])
+    middle = (c[4] + r * c[5]) + square * (c[6] + r * c[7])
+    high = (c[8] + r * c[9]) + square * (c[10] + r * c[11])
+    fourth = square * square
+    return (low + fourth * (middle + fourth * high)) * two_to(octaves)
 
 
 @kernel
@@ -122,7 +128,7 @@ def block_product(
     for j in range(0, columns, WIDTH):
         left = columns - j
         kept = left if keep else 0
-        for i0 in range(0, rows, BLOCK_ROWS):
+        for i0 in range(0, rows, _BLOCK_ROWS):
             # Past the last row, it is worked again: the loads come first, so that does no harm.
             i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
             i4, i5 = min(i0 + 4, rows - 1), min(i0 + 5, rows - 1)
@@ -188,10 +194,22 @@ def multiply_transposed(a: Array, b: Array, out: Array) -> None:
 @kernel
 def add_gram(a: Array, out: Array) -> None:
     """out += a aᵀ, for a symmetric `out`."""
-    for i in range(a.shape[0]):
-        for j in range(i + 1):
-            out[i, j] += row_dot(a, i, a, j, a.shape[1])
-            out[j, i] = out[i, j]
+    rows, width = a.shape
+    for i in range(0, rows, 2):
+        below = min(i + 1, rows - 1)
+        for j in range(0, i + 1, 2):
+            right = min(j + 1, rows - 1)
+            s00 = s01 = s10 = s11 = splat(0.0)
+            for k in range(0, width, WIDTH):
+                x0, x1 = load(a, i * width + k, width - k), load(a, below * width + k, width - k)
+                y0, y1 = load(a, j * width + k, width - k), load(a, right * width + k, width - k)
+                s00, s01, s10, s11 = s00 + x0 * y0, s01 + x0 * y1, s10 + x1 * y0, s11 + x1 * y1
+            t00, t01 = out[i, j] + total(s00), out[i, right] + total(s01)
+            t10, t11 = out[below, j] + total(s10), out[below, right] + total(s11)
+            out[i, j] = out[j, i] = t00
+            out[i, right] = out[right, i] = t01
+            out[below, j] = out[j, below] = t10
+            out[below, right] = out[right, below] = t11
 
 
 @kernel

@@ -76,7 +76,8 @@ def discount(weights: Array, covariance: Array, c: float, out: Array) -> float:
 
 
 @kernel
-def expect(cost: Cost, covariances: Array, out: ExpectedCost) -> None:
+def expect(cost: Cost, covariances: Array, out: ExpectedCost) -> float:
+    """Fill `out`, and return the sum of its constants."""
     size, knots = len(cost.state), len(covariances) - 1
     for k in range(knots + 1):
         duration = cost.dt if k < knots else cost.terminal_s
@@ -93,6 +94,7 @@ def expect(cost: Cost, covariances: Array, out: ExpectedCost) -> None:
         for i in range(size):
             for j in range(size):
                 curvature[i, j] *= duration
+    return out.constants.sum()
 
 
 @kernel

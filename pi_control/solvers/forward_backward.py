@@ -14,7 +14,8 @@ import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
 from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import copy_matrix
 from pi_control.solvers.control_cost import adapt_control_cost
 from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cost, state_error
 from pi_control.solvers.sweep import empty_sweep, sweep
@@ -25,6 +26,7 @@ _AS_PROMISED = 0.05  # of the saving: the problem was as good as quadratic, so i
 _TRIES_PER_SWEEP = 2
 _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
 _CHALLENGER_STEPS = 8
+_PROGRESS, _PATIENCE_STEPS = 0.98, 5  # a step that leaves more of the cost is idle
 _DERAILED = 3.0  # growth of the cost in one step, at which a fresh plan is tried too
 
 
@@ -64,14 +66,16 @@ class Plan:
         self.expected = empty_expected_cost(knots, n)
         self.control_costs = np.zeros((knots, m, m))
         self.cost = math.inf
+        self.unavoidable_cost = 0.0  # the part that the uncertainty alone causes
         self.gradient, self.hessian = np.zeros(2 * n), np.zeros((2 * n, 2 * n))  # by (q, v)
         self.step_size = 1.0  # what the line search tries first
         self.age = 0  # steps since its start
 
-    @property
-    def avoidable_cost(self) -> float:
-        """Less the part that the uncertainty alone causes."""
-        return self.cost - float(self.expected.constants.sum())
+    def avoidable_cost(self, problem: Problem) -> float:
+        """Under the cost of `problem`, if its horizon is ours."""
+        same = len(problem.cost.reference) == self.knots + 1
+        now = path_cost(problem.cost, self.expected, self.path) if same else 0.0
+        return max(now, self.cost) - self.unavoidable_cost
 
 
 class ForwardBackward:
@@ -81,7 +85,7 @@ class ForwardBackward:
         self._scratch = np.zeros((3, model.m, model.n))
         self._plan: Plan | None = None
         self._challenger: Plan | None = None
-        self.restarts_won = 0
+        self.restarts_won = self._idle_steps = 0
 
     def reset(self) -> None:
         self._plan = self._challenger = None
@@ -95,18 +99,22 @@ class ForwardBackward:
         """
         plan, derailed = self._plan, False
         if plan is not None:
-            last_cost, plan = plan.avoidable_cost, self._follow(plan, problem, shift)
-            # Gains made for the last model can be unstable on this one.
-            derailed = not plan.avoidable_cost < _DERAILED * last_cost + _ARRIVED * problem.cost.dt
-            plan = self._improve(plan, problem, in_budget)
-            derailed = derailed or not math.isfinite(plan.cost)
+            # Gains made for the last model can be unstable on this one. A new goal costs more too,
+            # so the last path is judged by the present cost.
+            before = plan.avoidable_cost(problem)
+            plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
+            after = plan.cost - plan.unavoidable_cost
+            derailed = not after < _DERAILED * before + _ARRIVED * problem.cost.dt
+            self._idle_steps = 0 if after < _PROGRESS * before else self._idle_steps + 1
         if plan is None or derailed:
             fresh = self._follow(self._first_guess(problem, random=False), problem, 0)
             fresh = self._improve(fresh, problem, in_budget)
             plan = plan if plan and plan.cost < fresh.cost else fresh
         challenger, self._challenger = self._challenger, None
-        stuck = problem.restarts and not self._arrives(plan, problem.cost)
-        if (stuck or problem.warm_start) and in_budget():
+        # With a motor on each joint, a plan that still gains will arrive by itself.
+        patient = self._model.m == self._model.n and self._idle_steps < _PATIENCE_STEPS
+        stuck = problem.restarts and not patient and not self._arrives(plan, problem.cost)
+        if ((stuck and not derailed) or problem.warm_start) and in_budget():
             if problem.warm_start:
                 challenger, shift = self._from_warm_start(*problem.warm_start), 0
             elif challenger is None or challenger.age >= _CHALLENGER_STEPS:
@@ -163,18 +171,14 @@ class ForwardBackward:
             smoothing=problem.smoothing,
         )
         plan.path, plan.trial = plan.trial, plan.path
-        plan.policy.gains[:] = old.policy.gains.take(
-            np.arange(shift, shift + knots), axis=0, mode="clip"
-        )
-        expect(cost, plan.spread.covariances, plan.expected)
+        _shift_gains(old.policy.gains, shift, plan.policy.gains)
+        plan.unavoidable_cost = expect(cost, plan.spread.covariances, plan.expected)
         plan.cost = path_cost(cost, plan.expected, plan.path)
         if problem.extra:
             plan.cost += problem.extra.value(plan.path.states)
         plan.age += 1
         errors, size = plan.spread.model_errors, problem.limits.size
-        high = cost.dt * (
-            np.max(cost.effort * size**2) + _MIN_DAMPING * max(cost.state.max(), 1e-6)
-        )
+        high = cost.dt * _damping(cost.effort, cost.state, size)
         low, high = (0.01 * high, high) if problem.adapt_control_cost else (high, 0.0)
         adapt_control_cost(
             plan.path.jacobians,
@@ -245,6 +249,31 @@ class ForwardBackward:
                 return
 
     def _arrives(self, plan: Plan, cost: Cost) -> bool:
-        error = plan.expected.error
-        state_error(plan.path.states[-1], cost.reference[-1], cost.wraps, error)
-        return math.isfinite(plan.cost) and cost.state @ error**2 <= _ARRIVED * cost.state.max()
+        return math.isfinite(plan.cost) and _ends_at_goal(
+            cost, plan.path.states, plan.expected.error
+        )
+
+
+@kernel
+def _shift_gains(gains: Array, shift: int, out: Array) -> None:
+    """Past the end, the last. `out` may be `gains`."""
+    for k in range(len(out)):
+        copy_matrix(gains[min(k + shift, len(gains) - 1)], out[k])
+
+
+@kernel
+def _damping(effort_weights: Array, state_weights: Array, max_effort: Array) -> float:
+    """The largest cost per second of correcting an effort by its full size."""
+    full = 0.0
+    for i in range(len(max_effort)):
+        full = max(full, effort_weights[i] * max_effort[i] ** 2)
+    return full + _MIN_DAMPING * max(max(state_weights), 1e-6)
+
+
+@kernel
+def _ends_at_goal(cost: Cost, states: Array, error: Array) -> bool:
+    state_error(states[-1], cost.reference[-1], cost.wraps, error)
+    distance = 0.0
+    for i in range(len(error)):
+        distance += cost.state[i] * error[i] ** 2
+    return distance <= _ARRIVED * max(cost.state)
