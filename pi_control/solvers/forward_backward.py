@@ -111,9 +111,11 @@ class ForwardBackward:
             fresh = self._improve(fresh, problem, in_budget)
             plan = plan if plan and plan.cost < fresh.cost else fresh
         challenger, self._challenger = self._challenger, None
+        arrives = self._arrives(plan, problem.cost)
+        self._idle_steps *= not arrives
         # With a motor on each joint, a plan that still gains will arrive by itself.
         patient = self._model.m == self._model.n and self._idle_steps < _PATIENCE_STEPS
-        stuck = problem.restarts and not patient and not self._arrives(plan, problem.cost)
+        stuck = problem.restarts and not (arrives or patient)
         if ((stuck and not derailed) or problem.warm_start) and in_budget():
             if problem.warm_start:
                 challenger, shift = self._from_warm_start(*problem.warm_start), 0
