@@ -41,6 +41,7 @@ def fit(arguments: argparse.Namespace) -> int:
         print(f"{recording.name}: {_size([recording])}, from the {recording.source}")
     if not tests:
         lessons, tests = fitting.hold_out(controller.robot, lessons)
+    print(f"\nTo learn       {_size(lessons)}\nHeld out       {_size(tests)}", flush=True)
     warm_up(settings)
     result = fitting.fit(controller, lessons, tests)
 
@@ -48,7 +49,6 @@ def fit(arguments: argparse.Namespace) -> int:
     found = f"found, ± {1e3 * delay.spread_s:.1f} ms" if settings.command_delay is None else "given"
     if delay.spread_s > _VAGUE_DELAY_S:
         found += ": the efforts have too few steps to show it well"
-    print(f"\nLearned from   {_size(lessons)}\nHeld out       {_size(tests)}")
     print(f"Command delay  {1e3 * delay.delay_s:.1f} ms ({found})")
     reasons = "".join(f"\n{count:>13,}  {reason}" for reason, count in rejected.most_common())
     print(f"Rejected       {rejected.total():,}{reasons}\n")

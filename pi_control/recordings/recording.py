@@ -1,5 +1,6 @@
 """A recording of a rig, whatever file it came from."""
 
+from array import array
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -54,27 +55,23 @@ class Recording:
 
 
 class SampleStore:
-    """Grows without copying. Velocities and efforts are float32, to save a third of the memory."""
+    """Rows of time, q, v and effort. It grows without copying."""
 
     def __init__(self, robot: Robot) -> None:
-        self._n = n = len(robot.joints)
-        fields = [("q", "f8", (n,)), ("v", "f4", (n,)), ("efforts", "f4", (len(robot.actuated),))]
-        self._type, self._bytes = np.dtype([("times", "f8"), *fields], align=True), bytearray()
+        self._n, self._numbers = len(robot.joints), array("d")
+        self._width = 1 + 2 * self._n + len(robot.actuated)
 
     def __len__(self) -> int:
-        return len(self._bytes) // self._type.itemsize
+        return len(self._numbers) // self._width
 
     def add(self, rows: Array) -> None:
-        """Rows of time, q, v and effort."""
-        times, *fields = np.split(rows.clip(-1e30, 1e30), [1, 1 + self._n, 1 + 2 * self._n], axis=1)
-        self._bytes += np.rec.fromarrays([times[:, 0], *fields], self._type).tobytes()
+        self._numbers.frombytes(rows.tobytes())
 
     def recording(self, name: str, source: str, rejected: Counter[str]) -> Recording:
         """It shares our memory, so nothing can be added afterwards."""
-        table = np.frombuffer(self._bytes, self._type)
-        return Recording(
-            name, source, table["times"], table["q"], table["v"], table["efforts"], rejected
-        )
+        table = np.frombuffer(self._numbers).reshape(-1, self._width)
+        times, q, v, efforts = np.split(table, [1, 1 + self._n, 1 + 2 * self._n], axis=1)
+        return Recording(name, source, times[:, 0], q, v, efforts, rejected)
 
 
 def means_to_next(measured: Array) -> None:
