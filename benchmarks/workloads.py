@@ -2,16 +2,39 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
-import common  # noqa: F401
+import common
 
 import numpy as np
+from rigs import joint, link, plant_for, urdf
 
 from pi_control import Controller
 from pi_control.gp.posterior import Observation, update
 from pi_control.sim.plant import Plant
 
 GOAL_PERIOD_S = 2.0
+
+
+def chain(joints: int, **parameters: Any) -> tuple[Controller, Plant]:
+    """A geared arm of any length, with hinges about each axis in turn."""
+    parts, names = [], [f"j{i}" for i in range(joints)]
+    for i, name in enumerate(names):
+        effort = 4.0 * (joints - i + 1) ** 2
+        limit = f'<limit lower="-2.5" upper="2.5" effort="{effort}" velocity="3"/>'
+        parent, axis = f"l{i - 1}" if i else "base", ("0 0 1", "0 1 0", "1 0 0")[i % 3]
+        parts += [
+            link(f"l{i}", 1.0, 0.15),
+            joint(name, parent, f"l{i}", axis=axis, x=0.15, limit=limit),
+        ]
+        parameters[f"joint.{name}.rotor_inertia"] = effort / 150
+    controller = Controller.from_config(
+        robot_description=urdf(*parts), joints=names, gravity_compensated=False, **parameters
+    )
+    friction = tuple(0.02 * controller.robot.max_effort)
+    return controller, plant_for(
+        controller, seed=common.SEEDS[0], coulomb=friction, viscous=friction
+    )
 
 
 def fill_points(controller: Controller, rng: np.random.Generator) -> None:
