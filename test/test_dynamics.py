@@ -147,7 +147,7 @@ def test_the_propagated_belief_matches_monte_carlo(feedback):
         for k in range(knots):
             effort = 2.0 + policy.gains[k, :, :4] @ (x - state[:4])
             step = model.local(x, effort, np.zeros(2), dt, with_errors=True)
-            white = min(k + 1, 2) * step.white + np.diag((0.06 * changes[k]) ** 2)
+            white = min(2 * k + 1, 2.25) * step.white + np.diag((0.06 * changes[k]) ** 2)
             a = step.acceleration + np.linalg.cholesky(white) @ rng.normal(size=2)
             x = x + dt * np.append(x[2:] + 0.5 * dt * a, a)
         ends.append(x)

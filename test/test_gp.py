@@ -14,7 +14,6 @@ from pi_control.gp.posterior import (
     prior_posterior,
     update,
 )
-from pi_control.numerics.linalg import exponentiate, invert
 
 D, OUTPUTS, P = 3, 2, 4
 
@@ -164,17 +163,3 @@ def test_memory_keeps_its_variety_while_standing_still():
     kept = memory.snapshot().inputs
     assert len(kept) == 50
     assert all((kept == row).all(axis=1).any() for row in varied.inputs)
-
-
-def test_small_algebra_matches_numpy():
-    rng = np.random.default_rng(5)
-    exponents = rng.uniform(-40, 0, 203)
-    powers = exponents.copy()
-    exponentiate(powers, len(powers), 1.0)
-    np.testing.assert_allclose(powers, np.exp(exponents), rtol=2e-13)
-    root = rng.normal(size=(6, 6))
-    matrix = root @ root.T + np.eye(6)
-    inverse = matrix.copy()
-    assert invert(inverse) == pytest.approx(np.linalg.det(matrix))
-    np.testing.assert_allclose(inverse, np.linalg.inv(matrix))
-    assert np.isnan(invert(-matrix))

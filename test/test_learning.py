@@ -2,9 +2,18 @@ import concurrent.futures
 
 import numpy as np
 import pytest
-from rigs import PUMA_POSE, UPRIGHT, Loop, observe_wiggles, prediction_error, simulated
+from rigs import (
+    PUMA_POSE,
+    UPRIGHT,
+    Loop,
+    arm,
+    observe_wiggles,
+    plant_for,
+    prediction_error,
+    simulated,
+)
 
-from pi_control import Controller
+from pi_control import Controller, InputError
 from pi_control.control.config import read_config
 from pi_control.control.settings import parse_settings
 from pi_control.dynamics import refit
@@ -201,3 +210,16 @@ def test_it_works_without_velocities_with_jitter_and_with_losses(rig):
     assert np.abs(controller.robot.difference(plant.q, goal)).max() < (
         0.1 if rig == "cartpole" else 0.003
     )
+
+
+def test_observing_in_bulk_gives_the_same_model_and_refuses_as_a_whole():
+    singly, bulk = arm(), arm()
+    loop = Loop(arm(), plant_for(singly)).wander(1.5, np.zeros(4), size=0.15)
+    rows = np.arange(len(loop.efforts)) / 50, loop.positions, loop.velocities, loop.efforts
+    for sample in zip(*rows, strict=True):
+        singly.observe(*sample)
+    with pytest.raises(InputError, match="one row a sample"):
+        bulk.observe_many(rows[0][1:], *rows[1:])
+    bulk.observe_many(*rows)
+    assert singly.model.posterior.held[0] > 0
+    np.testing.assert_array_equal(bulk.model.step.weights, singly.model.step.weights)

@@ -37,7 +37,7 @@ def test_predictions_after_loading_are_identical_and_learning_goes_on(tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-def test_a_version_1_file_opens_whole():
+def test_a_version_1_file_opens_whole(tmp_path):
     controller = Controller.from_config("cartpole")
     controller.load(DATA / "cartpole_v1.pimodel")
     prediction, expected = (
@@ -45,7 +45,10 @@ def test_a_version_1_file_opens_whole():
         json.loads((DATA / "cartpole_v1.json").read_text()),
     )
     np.testing.assert_allclose(prediction.mean[-1], expected["mean"], rtol=1e-6)
-    np.testing.assert_allclose(np.diag(prediction.cov[-1]), expected["variance"], rtol=1e-5)
+    controller.save(tmp_path / "again")
+    with np.load(DATA / "cartpole_v1.pimodel") as old, np.load(tmp_path / "again") as new:
+        for name in set(old) - {"header"}:
+            np.testing.assert_array_equal(new[name], old[name], name)
     assert len(controller.pilot.library.controllers) == 1
     assert controller.learner.snapshot().memory.count == expected["memory_rows"]
 

@@ -44,8 +44,9 @@ class DelayEstimator:
             return
         self._now[-1] = implied
         sums = self._last, self._now, self._sums
-        if _accumulate(log.rows, *span, noise_std, self._max_effort, *sums):
-            self.delay_s, self.spread_s = _most_probable(self._sums, self._max_effort, self._scores)
+        estimate = _accumulate(log.rows, *span, noise_std, self._max_effort, *sums, self._scores)
+        if estimate is not None:
+            self.delay_s, self.spread_s = estimate
         self._last, self._now = self._now, self._last
 
 
@@ -59,7 +60,9 @@ def _accumulate(
     last: Array,
     now: Array,
     sums: Array,
-) -> bool:
+    scores: Array,
+) -> tuple[float, float] | None:
+    """The delay and its spread, if the effort has jumped."""
     count, changed = len(_CANDIDATES_S), False
     for d in range(count):
         mean_effort(log, begin - _CANDIDATES_S[d], end - _CANDIDATES_S[d], now[d])
@@ -79,7 +82,7 @@ def _accumulate(
                 x = now[d, i] - last[d, i]
                 sums[i, 2 + d] += x * x
                 sums[i, 2 + count + d] += x * y
-    return changed
+    return _most_probable(sums, max_effort, scores) if changed else None
 
 
 @kernel

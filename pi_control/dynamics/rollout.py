@@ -22,7 +22,7 @@ from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, 
 from pi_control.numerics.structs import Struct
 
 OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
-_ERROR_LIFETIME_S = 0.04  # of the rest of the model's error
+_ERROR_LIFETIME_S = 0.045  # of the rest of the model's error
 _STEPPING_ERROR = 0.06  # of the change of acceleration from one knot to the next
 _NEAR_POSITION, _NEAR_SPEED = 0.03, 0.3  # rad or m, and per second
 

@@ -39,8 +39,8 @@ from pi_control.robot.rigid_body import Exchange
 
 _SETTLED = 0.05  # rad/s or m/s: a Newton step that changes the next speed by less is the last
 _NEWTON_STEPS = 3
-# Friction varies with load and wear, and most at low speed. Shares of it; rad/s or m/s.
-_FRICTION_ERROR, _CREEP_ERROR, _CREEP_SPEED = 0.15, 0.3, 0.1
+# At low speed friction is unreliable: by this share of it, below this many rad/s or m/s.
+_CREEP_ERROR, _CREEP_SPEED = 0.38, 0.27
 
 
 @dataclass(frozen=True)
@@ -261,7 +261,7 @@ def spread(step: Transition, covariance: Array) -> None:
         for j in range(n):
             remainder[i, j] -= row_dot(carried, i, slope, j, len(covariance))
         remainder[i, i] = max(remainder[i, i], 0.0) + gp.noise_variance[i]
-        share = _FRICTION_ERROR + _CREEP_ERROR * math.exp(-abs(step.midpoint[n + i]) / _CREEP_SPEED)
+        share = _CREEP_ERROR * math.exp(-abs(step.midpoint[n + i]) / _CREEP_SPEED)
         remainder[i, i] += (share * step.by_joint[1, i]) ** 2
     multiply(step.compliance, remainder, step.square[0])
     multiply_transposed(step.square[0], step.compliance, step.white)

@@ -1,0 +1,51 @@
+"""Arms whose gains are easily too high: no gears, or no weight of their own to carry."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from rigs import Loop, arm, joint, link, plant_for, urdf
+
+from pi_control import Controller
+from pi_control.robot.rigid_body import RigidBody
+from pi_control.sim.plant import Plant
+from pi_control.sim.scenario import Scenario
+
+# Full effort gives the hand 13,000 rad/s², so a rotor is assumed for it.
+WRIST = urdf(
+    link("upper", 3.0),
+    link("hand", 0.3, 0.15),
+    joint("shoulder", "base", "upper"),
+    joint("wrist", "upper", "hand"),
+)
+
+
+@pytest.mark.parametrize("rotor", [0.0, 0.15])
+def test_a_light_wrist_is_tamed_with_gears_or_without(rotor):
+    names = ["shoulder", "wrist"]
+    controller = Controller.from_config(
+        robot_description=WRIST, joints=names, gravity_compensated=False
+    )
+    model = controller.robot.model.copy()
+    model.armature = np.full(2, rotor)
+    robot = dataclasses.replace(controller.robot, model=model, assumed_rotors=np.zeros(2))
+    scenario = Scenario(coulomb=(0.05 + 6 * rotor,), viscous=(0.1,))
+    plant = Plant(robot, scenario, np.random.default_rng(0))
+    loop = Loop(controller, plant).run(1.0).run(2.0, [0.5, -0.6])
+    assert not controller.fault
+    np.testing.assert_allclose(plant.q, [0.5, -0.6], atol=0.01)
+    assert np.abs(loop.velocities[50:]).max() < 1.3 * 3.0
+    assert bool(controller.tracker.unused["ringing"]) == (rotor == 0.0)
+    truth = RigidBody(robot).mass_matrix(plant.q)[1, 1]
+    assert controller.model.mass_matrix(plant.q)[1, 1] == pytest.approx(truth, rel=0.5)
+
+
+def test_an_arm_that_floats_learns_the_weight_of_a_payload():
+    controller = arm(gravity_compensated=True)
+    plant = plant_for(controller, payload_mass=0.5, mass_error=0.0)
+    Loop(controller, plant).wander(4.0, np.zeros(4), size=0.15)
+    rest, bare, loaded = np.zeros(4), RigidBody(plant.robot), RigidBody(plant.robot)
+    loaded.set_parameters(plant.parameters)
+    weight = loaded.torque(rest, rest, rest) - bare.torque(rest, rest, rest)
+    assert np.abs(weight).max() > 2.0
+    np.testing.assert_allclose(controller.model.holding_effort(rest), weight, atol=0.25)
