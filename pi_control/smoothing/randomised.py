@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
 
 from pi_control.errors import InputError, suggest
 from pi_control.numerics.arguments import count, finite_array, number
@@ -150,6 +149,8 @@ def _mean(terms: NDArray[Any], scale: Any, alpha: float) -> Estimate:
 
 
 def _blend(zeroth: Estimate, first: Estimate, samples: int, bias_bound: float | None) -> Estimate:
+    from scipy.special import stdtrit  # here, as the controller imports this package
+
     interval = stdtrit(samples - 1, 0.5 + 0.5 * CONFIDENCE) * np.sqrt(zeroth.variance)
     room = interval if bias_bound is None else bias_bound - interval
     gap, total = first.gradient - zeroth.gradient, zeroth.variance + first.variance
