@@ -10,8 +10,8 @@ from pi_control.robot.kinematics import Frame
 from pi_control.solvers.sampling import Sampler
 
 # The nearest that the arm can get to the goal along this sphere's surface is a local minimum.
-START, GOAL = (-0.8, 1.7, -1.6, 0, 0, 0), [0.2, 0.9, -1.5, 0, 0, 0]
-SPHERE = np.array([0.3, -0.22, 1.53, 0.17])
+START, GOAL = (-0.8, 1.4, -1.2, 0, 0, 0), [-0.6, 0.5, -1.1, 0, 0, 0]
+SPHERE = np.array([0.17, -0.27, 1.4, 0.22])
 
 
 def clearance(plant, positions, sphere):
@@ -138,3 +138,12 @@ def test_both_ends_of_the_ranges_give_finite_efforts_in_the_limits(rig):
 def test_bad_spheres_are_refused_with_their_cause(spheres, message):
     with pytest.raises(InputError, match=message):
         Controller.from_config("puma560", keep_out=spheres)
+
+
+def test_sampled_efforts_keep_the_poles_tip_out_of_a_sphere():
+    sphere = np.array([0.8, 0.0, 0.0, 0.3])
+    controller, plant = simulated("cartpole", solver="sampling", refit_period=3600)
+    sphere[2] = plant.frame.pose(np.zeros(2))[2, 3]
+    controller.tune(keep_out=sphere, **{"joint.pole.weight": 5})
+    trial = reach(controller, plant, [0.8, 0.0], 2.0)
+    assert 0 < clearance(plant, trial.positions, sphere) < 0.2

@@ -12,8 +12,8 @@ from pi_control.recordings.picture import save_figure
 from pi_control.sim.episodes import build_plant, run_trial
 from pi_control.sim.scenario import load_scenario
 
-START, GOAL = (-0.8, 1.7, -1.6, 0.0, 0.0, 0.0), np.array([0.2, 0.9, -1.5, 0.0, 0.0, 0.0])
-CENTRE, RADIUS, SEED = np.array([0.3, -0.22, 1.53]), 0.17, 1000
+START, GOAL = (-0.8, 1.4, -1.2, 0.0, 0.0, 0.0), np.array([-0.6, 0.5, -1.1, 0.0, 0.0, 0.0])
+CENTRE, RADIUS, SEED = np.array([0.17, -0.27, 1.4]), 0.22, 1000
 
 figure = Figure(figsize=(10, 3), layout="constrained")
 above, side, progress = figure.subplots(1, 3)

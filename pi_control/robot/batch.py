@@ -1,4 +1,4 @@
-"""Pinocchio on many states in one call, which costs a third of a call for each."""
+"""Pinocchio on many states in one call, which spares the cost of a Python call for each."""
 
 import numpy as np
 import pinocchio as pin

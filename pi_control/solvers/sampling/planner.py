@@ -120,6 +120,8 @@ class RoutePlanner(SamplingPlanner):
         keep_out = problem.extra if isinstance(problem.extra, KeepOut) else None
         purpose = reference[-1].tobytes(), keep_out and keep_out.spheres.tobytes()
         self._detour = self._detour[shift:] if purpose == self._purpose else self._detour[:0]
+        if len(self._detour) and keep_out and self._in_sight(keep_out, problem):
+            self._detour = self._detour[:0]
         self._purpose, ahead = purpose, self._detour[: len(reference)]
         followed = problem.cost._replace(reference=np.vstack([ahead, reference[len(ahead) :]]))
         restarts = problem.restarts and not keep_out
@@ -154,6 +156,12 @@ class RoutePlanner(SamplingPlanner):
     def _near(self, state: Array, other: Array) -> bool:
         n, robot = self._model.n, self._model.robot
         return bool(np.abs(robot.difference(state[:n], other[:n])).max() < _NEAR)
+
+    def _in_sight(self, keep_out: KeepOut, problem: Problem) -> bool:
+        """Whether the straight way to the goal is clear, so that a detour can end early."""
+        q, goal = problem.start.state[: self._model.n], problem.cost.reference[-1, : self._model.n]
+        line = np.linspace(q, q + self._model.robot.difference(goal, q), _ROUTE_KNOTS)
+        return keep_out.clearance_m(line) > 1.5 * MARGIN_M
 
     def _routes(self, problem: Problem, keep_out: KeepOut | None) -> Routes:
         """Long enough to go out by the noise, across to the goal, and back."""
