@@ -69,6 +69,7 @@ class Rig:
 
     def __init__(self, node: Any, process: Any) -> None:
         self.table, self._process = Table(), process
+        self._controller = f"{node.get_namespace()}/pi_controller"
         self._force, self._samples, self._active = np.zeros(2), 1, False
         self._unanswered = -math.inf  # samples since the last command
         self._clock = node.create_publisher(Clock, "/clock", 1)
@@ -123,6 +124,8 @@ class Rig:
 
     def _take_diagnostics(self, message: Any, _: Any) -> None:
         for status in message.status:
+            if status.name != self._controller:  # all nodes of a domain share this topic
+                continue
             self._active = any(pair.value == "active" for pair in status.values)
             if status.level == DiagnosticStatus.ERROR:
                 raise RuntimeError(f"The node reports a fault. {status.message}")
