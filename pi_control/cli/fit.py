@@ -42,6 +42,7 @@ def fit(arguments: argparse.Namespace) -> int:
     if not tests:
         lessons, tests = fitting.hold_out(controller.robot, lessons)
     print(f"\nTo learn       {_size(lessons)}\nHeld out       {_size(tests)}", flush=True)
+    fitting.survey(controller.robot, lessons)  # a refusal need not wait for the compiler
     warm_up(settings)
     result = fitting.fit(controller, lessons, tests)
 

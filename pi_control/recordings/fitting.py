@@ -72,7 +72,7 @@ def fit(controller: Controller, lessons: Sequence[Recording], tests: Sequence[Re
     robot, settings = controller.robot, controller.settings
     if not settings.learning:
         raise InputError("`learning` is false, so nothing would be learned. Set it to true.")
-    warnings = _survey(robot, lessons)
+    warnings = survey(robot, lessons)
     total, done = sum(map(len, lessons)), 0
     with progress_bar("Learning") as show:
 
@@ -106,7 +106,7 @@ def fit(controller: Controller, lessons: Sequence[Recording], tests: Sequence[Re
     return Fit(sum(by_file.values(), unused), forecasts, problems, warnings)
 
 
-def _survey(robot: Robot, recordings: Sequence[Recording]) -> list[str]:
+def survey(robot: Robot, recordings: Sequence[Recording]) -> list[str]:
     """Refuse data that cannot teach, before spending time on it. Returns the lesser defects."""
     recordings = [recording for recording in recordings if len(recording)]
     directions = np.vstack([recording.glances(robot)[1] for recording in recordings])

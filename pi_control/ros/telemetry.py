@@ -81,6 +81,7 @@ def measurements(controller: Controller, deadlines: Deadlines) -> dict[str, Any]
         "step_time_p99_ms": times_ms[len(times_ms) * 99 // 100],
         "psi": math.exp(min(log_psi, 0.0)),
         "log_psi": log_psi,
+        **controller.pilot.diagnostics(),
         "prediction_error": relative_error(controller),
         "surprise": learner.surprise,
         "points": int(controller.model.posterior.held[0]),
