@@ -14,13 +14,13 @@ from common import SEEDS, header, row
 
 import numpy as np
 
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box, disc
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box, disc
 from pi_control.numerics.compiled import Array
 from pi_control.smoothing import smoothed_gradient
-from pi_control.solvers.contact_plan import ContactPlan
-from pi_control.solvers.contact_rrt import METRICS, search_push
-from pi_control.solvers.contact_trajectory import optimise_push
+from pi_control.solvers.contact.plan import ContactPlan
+from pi_control.solvers.contact.rrt import METRICS, search_push
+from pi_control.solvers.contact.trajectory import optimise_push
 
 BOX, START = box(0.1, 0.1), [-0.12, 0.0, 0.0, 0.0, 0.0]
 OPEN, WALLED = Scene([BOX]), Scene([BOX], [(box(0.04, 0.4), (0.15, 0.0, 0.0))])

@@ -10,11 +10,11 @@ from scipy.optimize import nnls
 
 from pi_control import Controller, InputError
 from pi_control.control.pushing import joint_path
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box, disc, polygon
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box, disc, polygon
 from pi_control.smoothing.analytic import barrier_ramp
-from pi_control.solvers.contact_rrt import search_push
-from pi_control.solvers.contact_trajectory import optimise_push
+from pi_control.solvers.contact.rrt import search_push
+from pi_control.solvers.contact.trajectory import optimise_push
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "contact"
 BOX, START = box(0.1, 0.1), [-0.12, 0.0, 0.0, 0.0, 0.0]

@@ -5,8 +5,8 @@ from drawing import panels, save
 from scipy.integrate import quad
 from scipy.stats import norm
 
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box
 from pi_control.smoothing.analytic import barrier_kernel
 
 WIDTH = 0.01  # ℓ, m

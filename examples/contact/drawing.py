@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from pi_control.dynamics.contact_scene import Scene
+from pi_control.dynamics.contact.scene import Scene
 from pi_control.numerics.compiled import Array
 
 

@@ -12,9 +12,9 @@ from mujoco_rig import PARAMETERS, rig_with_node
 
 from pi_control import Controller
 from pi_control.control.pushing import joint_path
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box
-from pi_control.solvers.contact_rrt import search_push
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box
+from pi_control.solvers.contact.rrt import search_push
 
 MOST_PLANS = 4
 seed = int(sys.argv[1]) if len(sys.argv) > 1 else 1000

@@ -2,9 +2,9 @@
 
 from drawing import draw_push, panels, save
 
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box
-from pi_control.solvers.contact_trajectory import optimise_push
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box
+from pi_control.solvers.contact.trajectory import optimise_push
 
 scene, start, goal = Scene([box(0.1, 0.1)]), [-0.15, 0.03, 0.0, 0.0, 0.0], [0.2, 0.06, 0.6]
 plans = {

@@ -2,9 +2,9 @@
 
 from drawing import draw_push, panels, save
 
-from pi_control.dynamics.contact_scene import Scene
-from pi_control.dynamics.shapes import box
-from pi_control.solvers.contact_rrt import METRICS, search_push
+from pi_control.dynamics.contact.scene import Scene
+from pi_control.dynamics.contact.shapes import box
+from pi_control.solvers.contact.rrt import METRICS, search_push
 
 scene = Scene([box(0.1, 0.1)], obstacles=[(box(0.04, 0.3), (0.15, 0.0, 0.0))])
 start, goal = [-0.12, 0.0, 0.0, 0.0, 0.0], [0.32, 0.0, 2.5]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
-from pi_control.dynamics.contact_geometry import TOUCH_M, Geometry, length, place, pusher_gap
-from pi_control.dynamics.contact_scene import Scene
+from pi_control.dynamics.contact.geometry import TOUCH_M, Geometry, length, place, pusher_gap
+from pi_control.dynamics.contact.scene import Scene
 from pi_control.numerics.compiled import Array, kernel
 
 _ARC = 0.8  # rad: the sharpest bend round a corner

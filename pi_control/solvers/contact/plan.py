@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import hadamard
 
-from pi_control.dynamics.contact_geometry import TOUCH_M
-from pi_control.dynamics.contact_scene import Scene, Target
-from pi_control.dynamics.contact_step import roll_out
+from pi_control.dynamics.contact.geometry import TOUCH_M
+from pi_control.dynamics.contact.scene import Scene, Target
+from pi_control.dynamics.contact.step import roll_out
 from pi_control.numerics.arguments import number
 from pi_control.numerics.compiled import Array
 

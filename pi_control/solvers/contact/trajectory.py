@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pi_control.dynamics.contact_scene import Scene, Target
-from pi_control.dynamics.contact_step import ContactModel, differentiate, step
+from pi_control.dynamics.contact.scene import Scene, Target
+from pi_control.dynamics.contact.step import ContactModel, differentiate, step
 from pi_control.numerics.arguments import count, number
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_rows, clip, copy_vector, transpose, wrap_angle
 from pi_control.numerics.structs import Struct
-from pi_control.solvers.contact_plan import ContactPlan, judge, tolerances
+from pi_control.solvers.contact.plan import ContactPlan, judge, tolerances
 from pi_control.solvers.riccati import Riccati, empty_riccati, minimise_control
 
 _CHANGE_WEIGHT = 1e-3  # c, for each knot of the plan

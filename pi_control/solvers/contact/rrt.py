@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pi_control.dynamics.contact_scene import Scene, Target
+from pi_control.dynamics.contact.scene import Scene, Target
 from pi_control.errors import InputError, suggest
 from pi_control.numerics.arguments import count, number
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.contact_plan import ContactPlan, judge, tolerances
-from pi_control.solvers.contact_travel import travel
-from pi_control.solvers.contact_tree import (
+from pi_control.solvers.contact.plan import ContactPlan, judge, tolerances
+from pi_control.solvers.contact.travel import travel
+from pi_control.solvers.contact.tree import (
     CUT,
     SPENT,
     SUBSTEPS,

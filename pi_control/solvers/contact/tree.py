@@ -13,9 +13,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pi_control.dynamics.contact_geometry import TOUCH_M, nearest, place, pusher_gap
-from pi_control.dynamics.contact_scene import Target
-from pi_control.dynamics.contact_step import ContactModel, settle, step
+from pi_control.dynamics.contact.geometry import TOUCH_M, nearest, place, pusher_gap
+from pi_control.dynamics.contact.scene import Target
+from pi_control.dynamics.contact.step import ContactModel, settle, step
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import copy_vector, wrap_angle
 from pi_control.numerics.structs import Struct

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.dynamics import contact_step
-from pi_control.dynamics.contact_geometry import Geometry, find_contacts
-from pi_control.dynamics.shapes import LENGTHS_M, Shape, cores_cross, disc
+from pi_control.dynamics.contact.geometry import Geometry, find_contacts
+from pi_control.dynamics.contact.shapes import LENGTHS_M, Shape, cores_cross, disc
 from pi_control.errors import InputError
 from pi_control.numerics.arguments import finite_array, number
 from pi_control.numerics.compiled import Array, zeros

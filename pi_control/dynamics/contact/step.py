@@ -13,7 +13,7 @@ The exact step leaves distant rows out, with a force of zero, until its solution
 import math
 from dataclasses import dataclass
 
-from pi_control.dynamics.contact_geometry import Geometry, find_contacts, find_slopes
+from pi_control.dynamics.contact.geometry import Geometry, find_contacts, find_slopes
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import dot, invert
 from pi_control.numerics.structs import Struct

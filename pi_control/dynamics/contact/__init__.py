@@ -1,0 +1,1 @@
+"""A pusher and rigid objects in the plane, with quasi-dynamic contact."""

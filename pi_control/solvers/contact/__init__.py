@@ -1,0 +1,1 @@
+"""Planning pushes: trajectory optimisation and the contact RRT."""
