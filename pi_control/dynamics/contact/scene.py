@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pi_control.dynamics import contact_step
+from pi_control.dynamics.contact import step as contact_step
 from pi_control.dynamics.contact.geometry import Geometry, find_contacts
 from pi_control.dynamics.contact.shapes import LENGTHS_M, Shape, cores_cross, disc
 from pi_control.errors import InputError
