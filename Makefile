@@ -43,7 +43,7 @@ setup-gazebo: $(GAZEBO)/installed
 
 # Without the sqlite pin the physics plugin can fail to load, and Gazebo runs on without it.
 $(GAZEBO)/installed: setup.py
-	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: install micromamba."; exit 1; }
+	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: put micromamba or conda on the PATH."; exit 1; }
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(GAZEBO) --override-channels -c conda-forge \
 	    python=3.11 pip gz-sim9=9.5 gz-sim9-python gz-transport14-python gz-msgs11-python \
 	    gz-math8-python sdformat15-python 'sqlite>=3.45'
