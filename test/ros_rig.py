@@ -170,12 +170,15 @@ class Bench:
         end = time.monotonic() + seconds
         self.until(lambda: time.monotonic() > end, seconds + 5)
 
-    def call(self, kind, name, request=None, timeout_s=180):
+    def ask(self, kind, name, request=None):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(kind, f"pi_controller/{name}")
             self.until(self._clients[name].service_is_ready, 60)
             self.spin(0.1)
-        reply = self._clients[name].call_async(request or kind.Request())
+        return self._clients[name].call_async(request or kind.Request())
+
+    def call(self, kind, name, request=None, timeout_s=180):
+        reply = self.ask(kind, name, request)
         self.until(reply.done, timeout_s)
         return reply.result()
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 from geometry_msgs.msg import PoseStamped
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters
 from rclpy.parameter import parameter_value_to_python
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -48,13 +49,22 @@ def test_it_swings_up_and_reports(bench):
     bench.holds([0.5, np.pi], 0.1)
 
 
+def assert_refused(bench, transition_id):
+    """Jazzy's rclpy logs a wrong id, and sends no reply."""
+    refusals, request = bench.log().count("No transition"), ChangeState.Request()
+    request.transition.id = transition_id
+    reply = bench.ask(ChangeState, "change_state", request)
+    bench.until(lambda: reply.done() or bench.log().count("No transition") > refusals)
+    assert not (reply.done() and reply.result().success)
+
+
 def test_every_transition_in_every_state_leaves_it_alive(bench):
     bench.start()
     allowed = {"unconfigured": {1, 5}, "inactive": {2, 3, 6}, "active": {4, 7}}
     for transition in ("configure", "cleanup", "configure", "activate", "deactivate", "activate"):
         state = bench.state()
         for wrong in {*range(10), 10, 31, 60, 255} - allowed[state]:
-            assert not bench.change(wrong)
+            assert_refused(bench, wrong)
         assert bench.state() == state
         assert not bench.commands or state != "unconfigured"
         assert bench.change(transition)
@@ -106,7 +116,8 @@ def test_parameters_suit_rqt_and_a_dump_loads_again(make_bench, tmp_path):
         DescribeParameters, "describe_parameters", DescribeParameters.Request(names=names)
     )
     ranges = {d.name: d.floating_point_range for d in descriptors.descriptors}
-    sliders = [name for name, p in PARAMETERS.items() if p.live and p.kind is float]
+    scalars = {name: p for name, p in PARAMETERS.items() if not isinstance(p.default, tuple)}
+    sliders = [name for name, p in scalars.items() if p.live and p.kind is float]
     for name in [*sliders, "joint.pole.weight"]:
         (span,) = ranges[name]
         assert span.step == 0
