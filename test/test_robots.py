@@ -141,3 +141,9 @@ def test_xacro_from_a_file_and_from_text(tmp_path):
         np.testing.assert_allclose(RigidBody(arm(**source).robot).parameters(), expected)
     with pytest.raises(InputError, match="xacro failed"):
         arm(robot_description=text.replace("2 * m", "2 * n"))
+
+
+def test_a_link_may_have_its_joints_name():
+    description = urdf(link("wrist"), joint("wrist", "base", "wrist"))
+    controller = arm(robot_description=description, joints=["wrist"], end_effector="wrist")
+    np.testing.assert_allclose(controller.end_effector.pose(np.zeros(1))[:3, 3], [0.3, 0, 0])

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Everything that vectorises a sum, and nothing that assumes away NaN or infinity. Still, it
 # folds the x - x inside math.isfinite to zero: kernels write abs(x) < math.inf instead.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (pi_control\.[\w.]+) import", re.MULTILINE)
 
 
 def zeros(*shapes: int | tuple[int, ...]) -> list[Array]:
@@ -35,15 +38,24 @@ def _aligned_zeros(shape: int | tuple[int, ...]) -> Array:
 
 
 @functools.cache
+def _source_and_imports(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's text, and the files of this package from which it imports at its top level."""
+    source = path.read_bytes()
+    modules = [_ROOT.joinpath(*name.decode().split(".")) for name in _IMPORT.findall(source)]
+    return source, [
+        file for m in modules for file in (m.with_suffix(".py"), *m.glob("*.py")) if file.is_file()
+    ]
+
+
+@functools.cache
 def _source_digest(module_name: str) -> str:
-    """A hash of a module's source and of all that it imports from this package."""
-    module = sys.modules[module_name]
-    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
-    digest.update(f"{module.__file__} {sys.version} {numba.__version__}".encode())
-    origins = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
-    for origin in sorted(origins - {module_name}):
-        if origin.startswith("pi_control."):
-            digest.update(_source_digest(origin).encode())
+    """A hash of a module's source and of all that it imports from this package, constants too."""
+    files = [Path(str(sys.modules[module_name].__file__))]
+    digest = hashlib.sha256(f"{files[0]} {sys.version} {numba.__version__}".encode())
+    for file in files:
+        source, imports = _source_and_imports(file)
+        digest.update(source)
+        files += [other for other in dict.fromkeys(imports) if other not in files]
     return digest.hexdigest()[:16]
 
 

@@ -25,7 +25,8 @@ class Frame:
         self._robot, self._model, self._data = robot, robot.model, robot.model.createData()
         self._inverse_order = np.argsort(robot.order)
         frames = enumerate(robot.model.frames)
-        links = {frame.name: index for index, frame in frames if frame.type == pin.FrameType.BODY}
+        # A link that is named like a joint has gained a space: see `rigid_body_xml`.
+        links = {f.name.rstrip(): index for index, f in frames if f.type == pin.FrameType.BODY}
         if not link:
             last = max(
                 robot.order + 1, key=lambda joint: (len(robot.model.supports[int(joint)]), joint)
