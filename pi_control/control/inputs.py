@@ -1,4 +1,4 @@
-"""Checking the arrays that callers pass."""
+"""Checking the arrays that callers pass, against the names of the joints."""
 
 import math
 import reprlib
@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 
 from pi_control.errors import InputError
+from pi_control.numerics.arguments import as_floats
 from pi_control.numerics.compiled import Array
 
 MAX_ROWS = 100_000
-
-
-def _as_floats(values: Any) -> Array:
-    try:
-        return np.array(values, dtype=float, order="C")
-    except (TypeError, ValueError, OverflowError):
-        return np.array(np.nan)
 
 
 def _usable(numbers: list[float], allow_nan: bool) -> bool:
@@ -25,7 +19,7 @@ def _usable(numbers: list[float], allow_nan: bool) -> bool:
 
 def as_numbers(subject: str, values: Any, names: tuple[str, ...], allow_nan: bool = False) -> Array:
     """A copy of `values`, as one finite number for each of `names`."""
-    numbers = _as_floats(values)
+    numbers = as_floats(values)
     if numbers.shape != (len(names),) or not _usable(numbers.tolist(), allow_nan):
         shown = reprlib.repr(values)
         raise InputError(f"{subject} is {shown}, but needs a finite number for each of {names}.")
@@ -36,7 +30,7 @@ def as_rows(subject: str, values: Any, names: tuple[str, ...], allow_nan: bool =
     """A copy of `values`, as rows of one finite number for each of `names`."""
     if hasattr(values, "__len__") and len(values) > MAX_ROWS:
         raise InputError(f"{subject} are over the limit of {MAX_ROWS:,} rows. Send them in parts.")
-    rows = _as_floats(values)
+    rows = as_floats(values)
     if rows.ndim == 1 and (len(names) == 1 or not rows.size):
         rows = rows.reshape(-1, len(names))
     usable = ~np.isinf(rows) if allow_nan else np.isfinite(rows)

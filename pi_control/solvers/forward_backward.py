@@ -85,7 +85,7 @@ class ForwardBackward:
         self._scratch = np.zeros((3, model.m, model.n))
         self._plan: Plan | None = None
         self._challenger: Plan | None = None
-        self.restarts_won = self._idle_steps = 0
+        self._idle_steps = 0
 
     def reset(self) -> None:
         self._plan = self._challenger = None
@@ -124,7 +124,6 @@ class ForwardBackward:
             challenger = self._improve(self._follow(challenger, problem, shift), problem, in_budget)
             if challenger.cost < plan.cost:
                 plan, challenger = challenger, plan
-                self.restarts_won += 1
             self._challenger = challenger if math.isfinite(challenger.cost) else None
         self._plan = plan if math.isfinite(plan.cost) else None
         return plan

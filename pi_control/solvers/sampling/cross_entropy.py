@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.errors import InputError
+from pi_control.numerics import arguments
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.sampling import checks
 from pi_control.solvers.sampling.policies import Policy
 from pi_control.solvers.sampling.sampler import Sampler
 from pi_control.solvers.sampling.system import System
@@ -46,15 +46,15 @@ def pice(
         raise InputError("PICE needs white noise. Give the problem no `noise_time`.")
     if not isinstance(policy, Policy):
         raise InputError("PICE trains a LinearPolicy, a GridPolicy or a NeuralPolicy.")
-    least = checks.number("min_effective_share", min_effective_share, 0.0, 0.5) * checks.count(
-        "samples", samples
-    )
+    least = arguments.number(
+        "min_effective_share", min_effective_share, 0.0, 0.5
+    ) * arguments.count("samples", samples)
     sampler = Sampler(
         problem, horizon, samples, policy=policy, min_effective_samples=least, seed=seed
     )
-    start, rate = checks.array("x", x, (problem.states,)), checks.number("rate", rate)
+    start, rate = arguments.filled("x", x, (problem.states,)), arguments.number("rate", rate)
     times, history = problem.dt * np.arange(horizon), []
-    for _ in range(checks.count("iterations", iterations)):
+    for _ in range(arguments.count("iterations", iterations)):
         batch = sampler.draw(start, keep_paths=True)
         assert batch.paths is not None
         usable = np.isfinite(batch.costs) & np.isfinite(batch.paths[-1]).all(axis=0)

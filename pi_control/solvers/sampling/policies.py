@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.errors import InputError
+from pi_control.numerics import arguments
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.sampling import checks
 from pi_control.solvers.sampling.system import System
 
 Features = Callable[[Array, Any], Any]
@@ -45,7 +45,7 @@ class Policy(abc.ABC):
         """The control, before the problem's limits."""
         if np.ndim(x) == 2:
             return self._act(self._inputs(np.asarray(x), t), t)
-        state = checks.array("x", x, (self._problem.states,))[:, None]
+        state = arguments.filled("x", x, (self._problem.states,))[:, None]
         return self._act(self._inputs(state, t), t)[:, 0].astype(float)
 
     def learn(self, paths: Array, times: Array, noise: Array, weights: Array, rate: float) -> None:
@@ -78,7 +78,7 @@ class LinearPolicy(Policy):
 
     def __init__(self, problem: System, features: Features = _state_itself, steps: int = 1) -> None:
         super().__init__(problem, features)
-        self.parameters = np.zeros((checks.count("steps", steps), problem.controls, self._size))
+        self.parameters = np.zeros((arguments.count("steps", steps), problem.controls, self._size))
 
     def _index(self, t: float) -> int:
         return min(max(round(t / self._problem.dt), 0), len(self.parameters) - 1)
@@ -110,9 +110,9 @@ class GridPolicy(Policy):
         features: Features = _state_itself,
     ) -> None:
         super().__init__(problem, features)
-        counts = checks.array("cells", cells, (self._size,))
-        self._low = checks.array("low", low, (self._size,))[:, None]
-        span = checks.array("high", high, (self._size,))[:, None] - self._low
+        counts = arguments.filled("cells", cells, (self._size,))
+        self._low = arguments.filled("low", low, (self._size,))[:, None]
+        span = arguments.filled("high", high, (self._size,))[:, None] - self._low
         if (span <= 0).any() or (counts < 1).any() or (counts % 1).any():
             raise InputError("A grid needs `high` above `low`, and whole `cells` from 1 up.")
         if math.prod(counts.tolist()) > _MAX_CELLS:
@@ -149,11 +149,11 @@ class NeuralPolicy(Policy):
         seed: int = 0,
     ) -> None:
         super().__init__(problem, features)
-        widths = [checks.count("hidden", width) for width in np.ravel(hidden)]
+        widths = [arguments.count("hidden", width) for width in np.ravel(hidden)]
         sizes = itertools.pairwise([self._size, *widths, problem.controls])
         self._shapes = [(outputs, inputs + 1) for inputs, outputs in sizes]  # the bias is last
         self.parameters = np.zeros(sum(map(math.prod, self._shapes)), dtype=np.float32)
-        rng = np.random.default_rng(checks.count("seed", seed, 0))
+        rng = np.random.default_rng(arguments.count("seed", seed, 0))
         for layer in self._layers(self.parameters)[:-1]:
             layer[:] = rng.normal(0.0, layer.shape[1] ** -0.5, layer.shape)
         self._scale = problem.noise[:, None].copy()  # the unit of the output

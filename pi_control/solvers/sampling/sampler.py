@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.errors import InputError
+from pi_control.numerics import arguments
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import clip
-from pi_control.solvers.sampling import checks
 from pi_control.solvers.sampling.system import System
 from pi_control.solvers.sampling.weights import weigh
 
@@ -55,9 +55,9 @@ class Sampler:
         seed: int = 0,
     ) -> None:
         self.problem, self.policy = problem, policy
-        self.horizon = knots = checks.count("horizon", horizon)
-        self.samples = samples = checks.count("samples", samples, 2)
-        self._min_size = checks.number("min_effective_samples", min_effective_samples, 0.0)
+        self.horizon = knots = arguments.count("horizon", horizon)
+        self.samples = samples = arguments.count("samples", samples, 2)
+        self._min_size = arguments.number("min_effective_samples", min_effective_samples, 0.0)
         m = problem.controls
         if samples * knots * (problem.states + m) > MAX_NUMBERS:
             raise InputError(
@@ -68,7 +68,7 @@ class Sampler:
         self.noise_shares = np.ones((knots, 1))  # of the problem's noise, at each knot
         self.estimate: Estimate | None = None  # the latest
         self.unit_noise = np.zeros((knots, m, samples), np.float32)  # ε / σ of the latest batch
-        self._normals = _Normals((knots, m, (samples + 1) // 2), checks.count("seed", seed, 0))
+        self._normals = _Normals((knots, m, (samples + 1) // 2), arguments.count("seed", seed, 0))
         self._applied = np.zeros((min(_KNOTS_AT_ONCE, knots), m, samples))
         self._scratch = np.zeros((2 * m + 2, samples))
 
@@ -78,7 +78,7 @@ class Sampler:
 
     @controls.setter
     def controls(self, values: ArrayLike) -> None:
-        self._controls = checks.array("controls", values, self._controls.shape)
+        self._controls = arguments.filled("controls", values, self._controls.shape)
 
     def step(self, x: ArrayLike, t: float = 0.0, iterations: int = 1) -> Array:
         """One step of receding-horizon control: improve, give the control (m,), and shift."""
@@ -88,8 +88,8 @@ class Sampler:
 
     def improve(self, x: ArrayLike, t: float = 0.0, iterations: int = 1) -> Array:
         """Move `controls` to the estimate of u*. Returns the control (m,) for x at t."""
-        problem, x = self.problem, checks.array("x", x, (self.problem.states,))
-        for _ in range(checks.count("iterations", iterations)):
+        problem, x = self.problem, arguments.filled("x", x, (self.problem.states,))
+        for _ in range(arguments.count("iterations", iterations)):
             weights = self._draw(x[:, None], t, keep_paths=False).weights.astype(np.float32)
             change = (self.unit_noise.reshape(-1, self.samples) @ weights).reshape(self.horizon, -1)
             self._controls += self.noise_shares * problem.noise * change
@@ -107,7 +107,7 @@ class Sampler:
         if self.policy is not None:
             raise InputError("This sampler adds `controls` to a policy, so it needs no warm start.")
         problem = self.problem
-        states = checks.array("x", x, (problem.states,))[:, None].copy()
+        states = arguments.filled("x", x, (problem.states,))[:, None].copy()
         problem.begin(states, t, self.horizon)
         path, nothing = [states[:, 0].copy()], np.zeros(problem.controls)
         for k in range(self.horizon):
@@ -119,12 +119,12 @@ class Sampler:
     def draw(self, x: ArrayLike, t: float = 0.0, keep_paths: bool = False) -> Estimate:
         """Sample paths from x, or from one row of x each, and change no control."""
         return self._draw(
-            checks.array("x", x, (self.samples, self.problem.states)).T, t, keep_paths
+            arguments.filled("x", x, (self.samples, self.problem.states)).T, t, keep_paths
         )
 
     def _draw(self, starts: Array, t: float, keep_paths: bool) -> Estimate:
         problem, knots, m = self.problem, self.horizon, self.problem.controls
-        t = checks.number("t", t, -1e100)
+        t = arguments.number("t", t, -1e100)
         states = np.empty((problem.states, self.samples))
         states[:] = starts
         problem.begin(states, t, knots)

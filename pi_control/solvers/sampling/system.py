@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.errors import InputError
+from pi_control.numerics import arguments
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.sampling import checks
 
 
 class System(abc.ABC):
@@ -30,14 +30,14 @@ class System(abc.ABC):
         low: ArrayLike = -math.inf,
         high: ArrayLike = math.inf,
     ) -> None:
-        self.states = checks.count("states", states)
+        self.states = arguments.count("states", states)
         self.controls = max(np.asarray(noise, dtype=object).size, 1)
-        self.noise = checks.array("noise", noise, (self.controls,))
-        self.dt = checks.number("dt", dt)
-        self.temperature = checks.number("temperature", temperature)
-        self.noise_time = checks.number("noise_time", noise_time, 0.0, 1e6 * self.dt)
-        self.low = checks.array("low", low, (self.controls,), math.inf)
-        self.high = checks.array("high", high, (self.controls,), math.inf)
+        self.noise = arguments.filled("noise", noise, (self.controls,))
+        self.dt = arguments.number("dt", dt)
+        self.temperature = arguments.number("temperature", temperature)
+        self.noise_time = arguments.number("noise_time", noise_time, 0.0, 1e6 * self.dt)
+        self.low = arguments.filled("low", low, (self.controls,), math.inf)
+        self.high = arguments.filled("high", high, (self.controls,), math.inf)
         if (self.noise < 0).any():
             raise InputError(f"`noise` is {self.noise}, but no standard deviation is negative.")
         if not ((self.low <= self.high) & (self.low < math.inf) & (self.high > -math.inf)).all():
