@@ -116,8 +116,9 @@ def test_parameters_suit_rqt_and_a_dump_loads_again(make_bench, tmp_path):
         DescribeParameters, "describe_parameters", DescribeParameters.Request(names=names)
     )
     ranges = {d.name: d.floating_point_range for d in descriptors.descriptors}
-    scalars = {name: p for name, p in PARAMETERS.items() if not isinstance(p.default, tuple)}
-    sliders = [name for name, p in scalars.items() if p.live and p.kind is float]
+    sliders = [
+        name for name, p in PARAMETERS.items() if p.live and p.kind is float and not p.is_list
+    ]
     for name in [*sliders, "joint.pole.weight"]:
         (span,) = ranges[name]
         assert span.step == 0
