@@ -13,7 +13,8 @@ from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
 from pi_control.solvers.box_qp import empty_box_qp, solve_box_qp
 from pi_control.solvers.control_cost import adapt_control_cost
 from pi_control.solvers.costs import Cost, discount, empty_expected_cost, expect, path_cost
-from pi_control.solvers.forward_backward import ForwardBackward, Problem
+from pi_control.solvers.forward_backward import ForwardBackward
+from pi_control.solvers.plan import Problem
 from pi_control.solvers.sweep import empty_sweep, sweep
 
 N, M, DT = 2, 2, 0.05

@@ -16,7 +16,8 @@ from pi_control.dynamics.rollout import EffortLimits, Start
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.solvers.composition import Composite, Library
-from pi_control.solvers.forward_backward import ForwardBackward, Plan, Problem
+from pi_control.solvers.forward_backward import ForwardBackward
+from pi_control.solvers.plan import Plan, Problem
 from pi_control.solvers.sampling.planner import (
     EffortPlanner,
     Options,

@@ -7,17 +7,15 @@ from a random start is improved beside it, and takes over once it costs less.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
-from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import copy_matrix
 from pi_control.solvers.control_cost import adapt_control_cost
-from pi_control.solvers.costs import Cost, empty_expected_cost, expect, path_cost, state_error
+from pi_control.solvers.costs import Cost, expect, path_cost, state_error
+from pi_control.solvers.plan import Plan, Problem
 from pi_control.solvers.sweep import empty_sweep, sweep
 
 _MIN_DAMPING = 1e-5  # of the largest state weight; more stalls a joint that sticks
@@ -28,54 +26,6 @@ _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the large
 _CHALLENGER_STEPS = 8
 _PROGRESS, _PATIENCE_STEPS = 0.98, 5  # a step that leaves more of the cost is idle
 _DERAILED = 3.0  # growth of the cost in one step, at which a fresh plan is tried too
-
-
-class ExtraCost(Protocol):
-    """A further cost of a path's states (H + 1, s)."""
-
-    def value(self, states: Array) -> float: ...
-
-    def derivatives(self, states: Array) -> Array:
-        """As `Cost.extra` takes them."""
-
-
-@dataclass(frozen=True)
-class Problem:
-    """All that one planning step is given."""
-
-    start: Start
-    cost: Cost
-    limits: EffortLimits
-    order: int = 2
-    sweeps: int = 2
-    restarts: bool = True
-    propagate: bool = True
-    adapt_control_cost: bool = True
-    smoothing: Array | None = None  # see dynamics/smoothed_step.py
-    warm_start: tuple[Array, Array, Array] | None = None  # (q, v), efforts and gains, by knot
-    extra: ExtraCost | None = None
-
-
-class Plan:
-    """A path, the policy about it, and the belief along it."""
-
-    def __init__(self, knots: int, n: int, m: int) -> None:
-        self.knots = knots
-        self.path, self.policy, self.spread = empty_rollout(knots, n, m)
-        self.trial = empty_rollout(knots, n, m)[0]
-        self.expected = empty_expected_cost(knots, n)
-        self.control_costs = np.zeros((knots, m, m))
-        self.cost = math.inf
-        self.unavoidable_cost = 0.0  # the part that the uncertainty alone causes
-        self.gradient, self.hessian = np.zeros(2 * n), np.zeros((2 * n, 2 * n))  # by (q, v)
-        self.step_size = 1.0  # what the line search tries first
-        self.age = 0  # steps since its start
-
-    def avoidable_cost(self, problem: Problem) -> float:
-        """Under the cost of `problem`, if its horizon is ours."""
-        same = len(problem.cost.reference) == self.knots + 1
-        now = path_cost(problem.cost, self.expected, self.path) if same else 0.0
-        return max(now, self.cost) - self.unavoidable_cost
 
 
 class ForwardBackward:

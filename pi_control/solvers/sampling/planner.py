@@ -12,8 +12,9 @@ import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.forward_backward import ForwardBackward, Plan, Problem
+from pi_control.solvers.forward_backward import ForwardBackward
 from pi_control.solvers.keep_out import MARGIN_M, KeepOut
+from pi_control.solvers.plan import Plan, Problem
 from pi_control.solvers.sampling.robots import Efforts, Routes
 from pi_control.solvers.sampling.sampler import Sampler
 

@@ -10,8 +10,8 @@ from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import clip, wrap_angle
 from pi_control.solvers.costs import Cost, ExpectedCost, empty_expected_cost, expect, path_cost
-from pi_control.solvers.forward_backward import Problem
 from pi_control.solvers.keep_out import KeepOut
+from pi_control.solvers.plan import Problem
 from pi_control.solvers.sampling.system import System
 
 _POLL_KNOTS = 10
