@@ -35,7 +35,8 @@ from pi_control.ros.telemetry import Deadlines, Telemetry, measurements, relativ
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 _READY_WAIT_S = 0.8  # that `activate` waits for state; a service call from rqt allows 1 s
 _REPORT_PERIOD_S = 0.2
-_POLL_S, _SPIN_PERIOD_S = 0.001, 0.025
+_POLL_S = 0.001
+_SPIN_PERIODS_S = 0.012, 0.025  # the least between other callbacks, and the most
 
 
 class _Configuration:
@@ -75,7 +76,7 @@ class ControllerNode(LifecycleNode):
         )
         self._state.on_sample = self._take
         self._estop_inbox = Inbox(self, Bool, "~/estop", 16, self._take_estop)
-        self._spin_due = 0.0
+        self._spun_at = 0.0
         steady_timer(self, _REPORT_PERIOD_S, self._report)
         self._starter = steady_timer(self, 0.05, self._autostart)
         self._configure_tried = False
@@ -181,21 +182,30 @@ class ControllerNode(LifecycleNode):
     on_shutdown = on_error = on_cleanup
 
     def poll(self, executor: Any) -> None:
-        """While active, samples bypass the executor, which costs more a message than feedback."""
+        """While active, samples and ticks bypass the executor, which costs more than feedback."""
         loop = self._loop
         if not (self._active and loop):
             executor.spin_once(timeout_sec=BEAT_PERIOD_S)
-        elif self._timer.is_ready() or time.monotonic() > self._spin_due:
-            self._spin_due = time.monotonic() + _SPIN_PERIOD_S
-            self._guarded(self._state.drain)
-            for _ in range(2):  # the tick, if it is due, and one other callback
-                executor.spin_once(timeout_sec=0.0)
+        elif self._timer.is_ready():
+            with self._timer.handle:
+                self._timer.handle.call_timer()
+            self._tick()
+            if time.monotonic() > self._spun_at + _SPIN_PERIODS_S[0]:  # now is the most slack
+                self._spin(executor)
+        elif time.monotonic() > self._spun_at + _SPIN_PERIODS_S[1]:
+            self._spin(executor)
         else:
             time.sleep(min(max(1e-9 * self._timer.time_until_next_call(), 0.0), _POLL_S))
             self._guarded(loop.feed_back)
             self._estop_inbox.drain()
         if self._drive:
             self._drive.beat()
+
+    def _spin(self, executor: Any) -> None:
+        """One other callback. Samples are taken first, or they would be that one."""
+        self._spun_at = time.monotonic()
+        self._guarded(self._state.drain)
+        executor.spin_once(timeout_sec=0.0)
 
     def finish(self) -> None:
         """The process is about to end."""

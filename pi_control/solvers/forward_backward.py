@@ -21,6 +21,7 @@ from pi_control.solvers.sweep import empty_sweep, sweep
 _MIN_DAMPING = 1e-5  # of the largest state weight; more stalls a joint that sticks
 _CONVERGED = 1e-3  # share of the cost that a sweep must promise, to be worth a rollout
 _AS_PROMISED = 0.05  # of the saving: the problem was as good as quadratic, so it is solved
+_NEGLIGIBLE = 1e-4  # cost: 0.01 rad for a second, at a weight of one
 _TRIES_PER_SWEEP = 2
 _ARRIVED = 0.05  # weighted squared error at the end of the plan, over the largest weight
 _CHALLENGER_STEPS = 8
@@ -52,12 +53,12 @@ class ForwardBackward:
             # Gains made for the last model can be unstable on this one. A new goal costs more too,
             # so the last path is judged by the present cost.
             before = plan.avoidable_cost(problem)
-            plan = self._improve(self._follow(plan, problem, shift), problem, in_budget)
+            plan = self._improve(self._follow_best(plan, problem, shift), problem, in_budget)
             after = plan.cost - plan.unavoidable_cost
             derailed = not after < _DERAILED * before + _ARRIVED * problem.cost.dt
             self._idle_steps = 0 if after < _PROGRESS * before else self._idle_steps + 1
         if plan is None or derailed:
-            fresh = self._follow(self._first_guess(problem, random=False), problem, 0)
+            fresh = self._follow_best(self._first_guess(problem, random=False), problem, 0)
             fresh = self._improve(fresh, problem, in_budget)
             plan = plan if plan and plan.cost < fresh.cost else fresh
         challenger, self._challenger = self._challenger, None
@@ -66,10 +67,8 @@ class ForwardBackward:
         # With a motor on each joint, a plan that still gains will arrive by itself.
         patient = self._model.m == self._model.n and self._idle_steps < _PATIENCE_STEPS
         stuck = problem.restarts and not (arrives or patient)
-        if ((stuck and not derailed) or problem.warm_start) and in_budget():
-            if problem.warm_start:
-                challenger, shift = self._from_warm_start(*problem.warm_start), 0
-            elif challenger is None or challenger.age >= _CHALLENGER_STEPS:
+        if stuck and not derailed and in_budget():
+            if challenger is None or challenger.age >= _CHALLENGER_STEPS:
                 challenger, shift = self._first_guess(problem, random=True), 0
             challenger = self._improve(self._follow(challenger, problem, shift), problem, in_budget)
             if challenger.cost < plan.cost:
@@ -102,6 +101,14 @@ class ForwardBackward:
         plan.path.states[:-1, :size], plan.path.states[1:, size:] = states, efforts
         plan.policy.gains[:, :, :size] = gains
         return plan
+
+    def _follow_best(self, old: Plan, problem: Problem, shift: int) -> Plan:
+        """Follow `old`, or the problem's warm start if that costs less."""
+        plan = self._follow(old, problem, shift)
+        if not problem.warm_start:
+            return plan
+        warm = self._follow(self._from_warm_start(*problem.warm_start), problem, 0)
+        return warm if warm.cost < plan.cost else plan
 
     def _follow(self, old: Plan, problem: Problem, shift: int) -> Plan:
         """The forward pass: `old` under its gains, from the new start."""
@@ -168,9 +175,8 @@ class ForwardBackward:
             promised = plan.cost - saving
             nearly_converged = saving < _CONVERGED * plan.cost
             self._search_line(plan, problem, in_budget)
-            if nearly_converged or (
-                problem.order == 2 and abs(plan.cost - promised) < _AS_PROMISED * saving
-            ):
+            solved = abs(plan.cost - promised) < max(_AS_PROMISED * saving, _NEGLIGIBLE)
+            if nearly_converged or (problem.order == 2 and solved):
                 break
         return plan
 
