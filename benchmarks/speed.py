@@ -25,12 +25,14 @@ from pi_control.numerics.compiled import Array
 TURNS, STEPS_A_TURN = 10, 100
 
 
-def ours(refits: RefitProcess, rig: str, **parameters: Any) -> tuple[Controller, Iterator[float]]:
+def ours(
+    refits: RefitProcess, rig: str, new_goals: bool = True, **parameters: Any
+) -> tuple[Controller, Iterator[float]]:
     """As in the node, refits run in another process."""
     controller, plant = rig_and_plant(rig, SEEDS[0], **parameters)
     warm_up(controller.settings)
     controller = Controller(controller.settings, refits)
-    return controller, timed_steps(controller, plant)
+    return controller, timed_steps(controller, plant, new_goals)
 
 
 def take(steps: Iterator[float], count: int) -> Array:
@@ -64,15 +66,24 @@ def main() -> None:
         peer = crocoddyl_steps(controller, rig_and_plant("puma560", 0)[1].q)
         compare("PUMA, 100 knots", "`crocoddyl`, known model", we, peer, STEPS_A_TURN)
 
-        header("during refits", "p50 (ms)", "p99", "max", "p99 / p50", "refits")
-        for rig, knots in (("cartpole", 60), ("puma560", 100)):
-            controller, we = ours(refits, rig, horizon=knots, refit_period=0.1)
+        header("during refits", "goal", "p50 (ms)", "p99", "max", "p99 / p50", "refits")
+        rigs = ("cartpole", 60), ("puma560", 100)
+        for new_goals, (rig, knots) in itertools.product((False, True), rigs):
+            controller, we = ours(refits, rig, new_goals, horizon=knots, refit_period=0.1)
             take(we, 200)  # past the swing-up
             learner = controller.learner
             before, times_ms = learner.refits_installed + learner.refits_rejected, take(we, 3000)
             p50, p99, most = summary(times_ms)
             count = learner.refits_installed + learner.refits_rejected - before
-            row(f"{rig}, {knots} knots", p50, p99, most, p99 / p50, count)
+            row(
+                f"{rig}, {knots} knots",
+                "new every 2 s" if new_goals else "held",
+                p50,
+                p99,
+                most,
+                p99 / p50,
+                count,
+            )
 
 
 if __name__ == "__main__":
