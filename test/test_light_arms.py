@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import scipy.linalg
 from rigs import Loop, arm, joint, link, plant_for, urdf
 
 from pi_control import Controller
@@ -49,3 +50,26 @@ def test_an_arm_that_floats_learns_the_weight_of_a_payload():
     weight = loaded.torque(rest, rest, rest) - bare.torque(rest, rest, rest)
     assert np.abs(weight).max() > 2.0
     np.testing.assert_allclose(controller.model.holding_effort(rest), weight, atol=0.25)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mass_matrix_stays_positive_wherever_the_arm_goes(seed):
+    controller, rng = arm(), np.random.default_rng(seed)
+    gp, bare = controller.model.posterior, RigidBody(controller.robot)
+    gp.weights[:] += 30 * gp.weight_root @ rng.normal(size=len(gp.weights))  # wild,
+    gp.weight_root[:] *= 0.01  # and sure of it
+    for q in controller.robot.sample_positions(40):
+        knowledge = controller.learner.snapshot()
+        knowledge.weights = controller.model.install(knowledge.posterior)
+        controller.learner.restore(knowledge)
+        controller.learner.move_to(q)
+        shares = scipy.linalg.eigvalsh(controller.model.mass_matrix(q), bare.mass_matrix(q))
+        assert shares[0] > 0.04
+
+
+def test_standing_still_does_not_end_the_slow_start():
+    controller = arm(excitation=0.0)
+    loop = Loop(controller, plant_for(controller, mass_error=0.05)).run(2.0)
+    assert controller.monitor.speed_share < 0.4
+    loop.wander(2.0, np.zeros(4), size=0.15)
+    assert controller.monitor.speed_share > 0.6

@@ -194,6 +194,7 @@ class Controller:
         self.sense(t, q, v)
         settings, tracker = self.settings, self.tracker
         tracker.learn()
+        self.learner.move_to(tracker.estimator.state[: self.model.n])
         if self._restarts_seen != tracker.restarts:
             self._restarts_seen = tracker.restarts
             self._drop_plan()

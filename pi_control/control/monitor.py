@@ -10,6 +10,7 @@ from pi_control.numerics.compiled import Array, kernel
 from pi_control.robot.robot import Robot
 
 _SLOW_SHARE = 0.3  # of the speed limits, while the model is surprised
+_STIRRING = 0.3  # rad/s or m/s
 _EASED_S = 0.25  # under full effort for this long ends a stall
 _SLOWING_S, _RECOVERY_S = 0.15, 0.5
 _RACING, _MAX_RACING_S = 1.5, 0.15  # times the speed limit; for this long is a fault
@@ -20,6 +21,10 @@ class Monitor:
     def __init__(self, robot: Robot, learner: Learner) -> None:
         self._robot, self._learner = robot, learner
         self.speed_share = _SLOW_SHARE  # an untried model gets a slow start
+        self._untried: bool | None = None  # standing still does not try it
+        self._stirring = np.minimum(0.5 * _SLOW_SHARE * robot.max_velocity, _STIRRING)[
+            robot.actuated
+        ]
         self.reset()
 
     def reset(self) -> None:
@@ -29,9 +34,12 @@ class Monitor:
     def watch(self, v: Array, effort: Array, dt: float, patience_s: float) -> str:
         """Take one step's velocity and effort. Returns the fault, if there is one."""
         robot, surprised = self._robot, self._learner.surprise > ALARM
+        if self._untried is None:  # by now any saved model is loaded
+            self._untried = self._learner.is_novice
         if self._learner.detector.alarmed:
             self.speed_share += (_SLOW_SHARE - self.speed_share) * -math.expm1(-dt / _SLOWING_S)
-        else:
+        elif not self._untried or np.abs(v[robot.actuated] / self._stirring).max() > 1.0:
+            self._untried = self._untried and self.speed_share < 0.95
             self.speed_share += (1.0 - self.speed_share) * -math.expm1(-dt / _RECOVERY_S)
         self._surprised_s = max(self._surprised_s + (dt if surprised else -dt), 0.0)
         limits, timers = (

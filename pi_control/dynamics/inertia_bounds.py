@@ -56,7 +56,7 @@ def holds(slopes: Array, weights: Array) -> bool:
     """Whether the mass matrix at the robot's pose is safely positive definite."""
     change = stack_matrix(slopes.shape[1], slopes.shape[1])
     combine(slopes[-1], weights, change)
-    return is_positive(change, 1.0, 1.0 - 0.5 * MIN_SHARE)
+    return is_positive(change, 1.0, 1.0 - MIN_SHARE)
 
 
 @kernel

@@ -68,11 +68,15 @@ class Learner:
         self._next_refit = knowledge.windows_seen + _FIRST_REFIT
         self.detector.restart(settled=False)
 
-    def add(self, window: Window) -> None:
+    def move_to(self, q: Array) -> None:
+        """Make the weights in use valid at q. Near a singular pose, a small move can undo that."""
         knowledge, validity = self._knowledge, self._model.validity
-        validity.move_to(window.q)
+        validity.move_to(q)
         if not validity.holds_here(knowledge.weights):
             knowledge.weights = self._model.install(knowledge.posterior)
+
+    def add(self, window: Window) -> None:
+        self.move_to(window.q)
         row, result, sensors = observe(self._model, window)
         self.surprise, tracked = (
             result.surprise,
@@ -94,7 +98,7 @@ class Learner:
             self.changes += 1
         for _ in range(min(len(self._backlog), 2)):
             old = self._backlog.popleft()
-            validity.move_to(old.q)
+            self.move_to(old.q)
             self._learn(*observe(self._model, old)[:2])
 
     def refit(self) -> None:

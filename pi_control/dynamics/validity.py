@@ -66,9 +66,15 @@ class Validity:
         # last weights were valid where the robot was, but may not be here.
         for last in (last_valid, self._prior.guess.weight_mean):
             step = weights - last
-            if (excess := step_excess(self._slopes, posterior, last, step)) >= 1.0:
+            excess = step_excess(self._slopes, posterior, last, step)
+            if excess >= 1.0 and self.holds_here(last):
                 break
-        return weights if excess == 1.0 else last + step / excess
+        # The cuts may have run out before they made the weights valid.
+        for _ in range(_CUTTING_ROUNDS):
+            if self.holds_here(shortened := weights if excess == 1.0 else last + step / excess):
+                return shortened
+            excess *= 2.0
+        return last.copy()
 
 
 def _bounded(mean: Array, root: Array, rows: Array, floors: Array) -> Array:
