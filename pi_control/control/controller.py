@@ -201,6 +201,7 @@ class Controller:
         now = max(clock() if clock else t, tracker.time)
         start = self._start(now)
         if not self.fault:
+            self._ringing.watch(self._dt)
             speed_share = 1.0 if settings.expect_contact else self.monitor.speed_share
             law = self.pilot.steer(now, tracker.delay, start, speed_share, in_budget)
             fault = "The planner found no finite plan." if law is None else self._watch(start)
@@ -247,7 +248,6 @@ class Controller:
         n, settings = self.model.n, self.settings
         patience_s = math.inf if settings.expect_contact else settings.surprise_timeout
         v, effort = start.state[n : 2 * n], start.state[2 * n :]
-        self._ringing.watch(self._dt)
         return self.monitor.watch(v, effort, self._dt, patience_s)
 
     def _command(self, t: float, start: Start) -> Array:
@@ -260,7 +260,7 @@ class Controller:
             elapsed_s = min(max(t - efforts.last_time, 1e-9), self._dt)
             effort = clamp_effort(self.robot, effort, efforts.last, elapsed_s)
             guarded, acceleration = self._guard.limit(effort, start, self._dt)
-            guarded = self._ringing.calm(guarded, efforts.last, elapsed_s)
+            guarded = self._ringing.calm(guarded, t, self._dt)
             if guarded is not effort:
                 effort = clamp_effort(self.robot, guarded, efforts.last, elapsed_s)
         efforts.record(t, effort)

@@ -42,11 +42,14 @@ class Ringing:
         tracker.discard("ringing")
         if self._learner.is_novice and model.drop_assumed_rotors(self._last[3] > 0.0):
             self._learner.forget()
+            self.lag_s *= 0.5  # the likeliest cause is gone
 
-    def calm(self, effort: Array, previous: Array, elapsed_s: float) -> Array:
+    def calm(self, effort: Array, t: float, dt: float) -> Array:
+        """Draw `effort` toward the mean of the last two steps, in which a swing cancels."""
         if not self.lag_s:
             return effort
-        return effort + (previous - effort) * math.exp(-elapsed_s / self.lag_s)
+        usual = self._tracker.efforts.mean(t - 2 * dt, t)
+        return effort + (usual - effort) * math.exp(-dt / self.lag_s)
 
     def _too_heavy(self, dt: float) -> bool:
         """Whether the last swing took more work, by the model's inertia, than the motors did."""
