@@ -250,8 +250,11 @@ def test_a_trajectory_controller_outlives_our_host(make_bench):
     bench.until(lambda: np.abs(bench.plant.v).max() > 0.5)
     for process in bench.processes.values():
         process.kill()
+    pose_at_loss = bench.plant.q.copy()
     assert_arm_held(bench, 0.01)
-    assert bench.near(PUMA_POSE - 0.2, 0.3)
+    # It coasts for the rest of its segment and the timeout, 0.16 s, and does not fall.
+    travel = bench.plant.q - pose_at_loss
+    assert (travel > -0.1).all() and (travel < 0.2 * bench.plant.robot.max_velocity).all()
 
 
 def test_measured_effort_is_learned_from_only_when_asked(make_bench):
