@@ -5,6 +5,7 @@ pip install -e '.[benchmark]' && python benchmarks/speed.py [--compiled]
 --compiled adds pytorch_mppi under torch.compile, which needs a C++ compiler.
 """
 
+import gc
 import itertools
 import sys
 from collections.abc import Iterator
@@ -45,6 +46,7 @@ def summary(times_ms: Array) -> Array:
 
 def compare(work: str, name: str, we: Iterator[float], peer: Iterator[float], turn: int) -> None:
     take(peer, 2)
+    gc.freeze()  # as the node does once it is configured
     turns = [(take(we, STEPS_A_TURN), take(peer, turn)) for _ in range(TURNS)]
     our_ms, peer_ms = (summary(np.concatenate(column)) for column in zip(*turns, strict=True))
     texts = (" / ".join(f"{x:.3g}" for x in xs) for xs in (our_ms, peer_ms, peer_ms / our_ms))

@@ -19,6 +19,7 @@ from pi_control.numerics.compiled import Array, kernel
 _LOG = logging.getLogger("pi_control")
 _FIRST_REFIT = 12  # windows; then after each further 40% of data
 _HELD_OUT = 10  # the newest windows, on which a refit must prove itself
+_CATCHING_UP = 3  # windows a step after a refit elsewhere, so that no step takes long
 _MAX_FRESH = 2000  # a refit that takes more windows than this is given up
 _EARLIER_MODELS = 3
 _SWITCH_BACK = 30.0  # log odds
@@ -28,6 +29,7 @@ class Learner:
     def __init__(self, model: LearnedModel, executor: Executor | None, refit_period_s: float):
         """With an `executor`, refits run there and never block."""
         self._model, self._executor = model, executor
+        self._rows_at_once = _CATCHING_UP if executor else _HELD_OUT
         self._refit_period = max(round(refit_period_s * WINDOWS_PER_S), 1)
         self.detector = ChangeDetector()
         self.enabled = True
@@ -138,13 +140,13 @@ class Learner:
         if self._candidate is None:
             # A few at a time, since a slow refit leaves many.
             held_out = min(_HELD_OUT, knowledge.windows_seen // 3)
-            for _ in range(min(len(self._fresh) - held_out, _HELD_OUT)):
+            for _ in range(min(len(self._fresh) - held_out, self._rows_at_once)):
                 old, _, was_learned = self._fresh.pop(0)
                 if was_learned:
                     knowledge.memory.add(old)
             if knowledge.windows_seen >= self._next_refit:
                 self._begin_refit(self._executor)
-        self._judge(max_rows=_HELD_OUT)
+        self._judge(max_rows=self._rows_at_once)
 
     def _begin_refit(self, executor: Executor | None) -> None:
         model, knowledge, seen = self._model, self._knowledge, self._knowledge.windows_seen
