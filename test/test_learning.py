@@ -175,6 +175,26 @@ def test_a_refit_that_never_ends_blocks_nothing():
     assert interaction_time_s(list(learn_task(controller, plant, UPRIGHT, 1))) < 4
 
 
+def test_refits_that_outlast_their_period_keep_coming_and_get_the_new_data():
+    jobs = []
+
+    class Slow(concurrent.futures.Executor):
+        def submit(self, _, guess, rows, relevance, max_points):
+            jobs.append((concurrent.futures.Future(), prior_posterior(guess, max_points), rows))
+            return jobs[-1][0]
+
+    controller = Controller(
+        parse_settings({**read_config("cartpole"), "refit_period": 0.1}), Slow()
+    )
+    loop = Loop(controller, simulated("cartpole")[1])
+    for k in range(12):
+        loop.run(1.0, [0.5 * (-1) ** k, 0.0])
+        if not jobs[-1][0].done():
+            jobs[-1][0].set_result(jobs[-1][1])
+    assert len(jobs) >= 5
+    assert len(jobs[-1][2].targets) > 200
+
+
 def test_ten_minutes_of_identical_samples_raise_nothing():
     controller = Controller.from_config("cartpole", refit_period=120)
     for k in range(30_000):

@@ -144,7 +144,8 @@ class Learner:
                 old, _, was_learned = self._fresh.pop(0)
                 if was_learned:
                     knowledge.memory.add(old)
-            if knowledge.windows_seen >= self._next_refit:
+            # The next waits for all of them, or each would leave more than the last.
+            if knowledge.windows_seen >= self._next_refit and len(self._fresh) <= held_out:
                 self._begin_refit(self._executor)
         self._judge(max_rows=self._rows_at_once)
 
