@@ -190,7 +190,8 @@ class ControllerNode(LifecycleNode):
             with self._timer.handle:
                 self._timer.handle.call_timer()
             self._tick()
-            if time.monotonic() > self._spun_at + _SPIN_PERIODS_S[0]:  # now is the most slack
+            hurried = 1e-9 * self._timer.time_until_next_call() < _POLL_S
+            if time.monotonic() > self._spun_at + _SPIN_PERIODS_S[hurried]:  # now is the most slack
                 self._spin(executor)
         elif time.monotonic() > self._spun_at + _SPIN_PERIODS_S[1]:
             self._spin(executor)

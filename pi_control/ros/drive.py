@@ -95,8 +95,8 @@ class Drive:
         settings = self._controller.settings
         self._state.drain()
         due = time.monotonic() - self._sent_at > 0.8 / settings.feedback_rate
-        due = due and self._sample is not self._answered and settings.feedback_rate > settings.rate
-        if due and self._output.takes_feedback:
+        fits = settings.feedback_rate >= 2 * settings.rate and self._output.takes_feedback
+        if due and fits and self._sample is not self._answered:
             self._check()
             effort = self._controller.feedback(self._state.sensor_time())
             if effort is not None:
