@@ -35,6 +35,11 @@ def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[An
         return pool.map(function, items, chunksize=1)
 
 
+def stolen_s() -> float:
+    """Processor time that the host has withheld from this virtual machine so far."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def row(*cells: Any) -> None:
     """One line of a Markdown table."""
     texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
