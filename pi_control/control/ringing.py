@@ -17,6 +17,7 @@ from pi_control.numerics.compiled import Array, kernel
 _LEAST_SWING, _NOISE_SIGMAS = 0.15, 3.0  # rad/s or m/s in one step; or that much noise
 _REVERSALS = 2
 _TOO_HEAVY = 1.2  # the effort that the model needs for a swing, over the effort that was sent
+_CONVINCING = 1.0  # rad/s or m/s: the sum of such swings in a row; friction can fake a small one
 _LAG_STEPS, _MOST_LAG_STEPS = 2.0, 6.0
 _FADING_S = 1.5
 
@@ -26,7 +27,7 @@ class Ringing:
         self._model, self._learner, self._tracker = model, learner, tracker
         # The speed, its change, the change of that, and its reversals in a row.
         self._last = np.full((4, model.n), np.nan)
-        self.lag_s = 0.0
+        self.lag_s = self._evidence = 0.0
 
     def watch(self, dt: float) -> None:
         """Call once a step."""
@@ -37,6 +38,10 @@ class Ringing:
         estimator = tracker.estimator
         reversals = _count_reversals(self._last, estimator.state[n:], estimator.noise.std[n:])
         if reversals < _REVERSALS or not self._too_heavy(dt):
+            self._evidence = 0.0
+            return
+        self._evidence += np.abs(self._last[2, self._last[3] >= _REVERSALS]).max()
+        if self._evidence < _CONVINCING:
             return
         self.lag_s = min(self.lag_s + _LAG_STEPS * dt, _MOST_LAG_STEPS * dt)
         tracker.discard("ringing")
