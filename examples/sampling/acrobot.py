@@ -57,7 +57,7 @@ problem = Problem(
 )
 policy = NeuralPolicy(problem, features, hidden=(32, 32), seed=SEED)
 began = time.process_time()
-training = pice(problem, policy, HANGING, STEPS, iterations=500, samples=400, rate=1.0, seed=SEED)
+training = pice(problem, policy, HANGING, STEPS, iterations=2000, samples=400, rate=1.0, seed=SEED)
 print(f"Training took {time.process_time() - began:.0f} s of one core")
 paths = Sampler(problem, STEPS, 1000, policy=policy, seed=1).draw(HANGING, keep_paths=True).paths
 heights = -np.cos(paths[:, 0]) - np.cos(paths[:, 0] + paths[:, 1])

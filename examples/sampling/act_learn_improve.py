@@ -23,7 +23,7 @@ URDF = """<robot name="pendulum"><link name="base"/>
     <inertia ixx="0.08" iyy="0.08" izz="0.001" ixy="0" ixz="0" iyz="0"/></inertial></link>
   <joint name="pivot" type="continuous"><parent link="base"/><child link="rod"/>
     <axis xyz="0 1 0"/><limit effort="3" velocity="20"/></joint></robot>"""
-RATE, STEPS, ROUNDS, SEED = 25, 125, 4, 1000
+RATE, STEPS, ROUNDS, SEED = 25, 125, 5, 1000
 
 
 def features(x: Array, t: Any) -> list[Array]:
