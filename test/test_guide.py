@@ -113,7 +113,7 @@ def test_the_whole_guide(tmp_path, monkeypatch, capsys, make_bench):
     bench.spin(0.1)
     bench.commands.clear()
     bench.plant.v[:] = 0.0
-    write_bag(Path("session"), recorded, "SQLITE3")
+    write_bag(Path("driven"), recorded, "SQLITE3")
     learned, bare = map(float, re.search(r"all +(\S+) +(\S+)", reader.run("fit")).groups())
     assert learned < 0.3 * bare
     reader.run("report")
