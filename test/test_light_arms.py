@@ -41,6 +41,23 @@ def test_a_light_wrist_is_tamed_with_gears_or_without(rotor):
     assert controller.model.mass_matrix(plant.q)[1, 1] == pytest.approx(truth, rel=0.5)
 
 
+def test_a_stop_settles_before_the_rotors_are_learned():
+    controller = Controller.from_config(
+        robot_description=WRIST, joints=["shoulder", "wrist"], gravity_compensated=False
+    )
+    model = controller.robot.model.copy()
+    model.armature = np.full(2, 0.3)  # 15 times the wrist's assumed inertia
+    robot = dataclasses.replace(controller.robot, model=model, assumed_rotors=np.zeros(2))
+    plant = Plant(robot, Scenario(mass_error=0.0, coulomb=(0.01,)), np.random.default_rng(0))
+    plant.v[1] = 1.0
+    controller.sense(0.0, *plant.measure())
+    stop = controller.stop(effort=controller.model.holding_effort(plant.q))
+    for k in range(500):
+        stop.sense(0.02 * k, *plant.measure())
+        plant.advance(stop.step(0.02 * k), 0.02)
+    assert np.abs(plant.v).max() < 0.05
+
+
 def test_an_arm_that_floats_learns_the_weight_of_a_payload():
     controller = arm(gravity_compensated=True)
     plant = plant_for(controller, payload_mass=0.5, mass_error=0.0)

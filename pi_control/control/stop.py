@@ -70,7 +70,7 @@ class Stop:
         self.target = self.q  # where an arm is held
         self._mass, self._momentum = np.zeros((m, n)), np.zeros(m)
         self._support = self.effort if holds else np.zeros(m)
-        self._trim = np.zeros(m)
+        self._load = self._preload = np.zeros(m)  # the spring's recent mean; and it at the target
         self._sample_time = self._began = self._time = self._moving_at = math.nan
         self._evaluated_at = math.nan
         self._sensed = self._fresh = False
@@ -78,7 +78,7 @@ class Stop:
 
     @property
     def holding_effort(self) -> Array:
-        return self._support + self._trim
+        return self._support + self._load
 
     def sense(self, t: float, q: Array, v: Array) -> None:
         """Take a sample; v, and the first t, may be NaN. An impossible jump is passed over."""
@@ -122,7 +122,7 @@ class Stop:
         left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * self._dt
         if self.holds:
             self.finished = self.finished or left_s <= 0.0
-            wanted = braking + self._spring() + self.holding_effort
+            wanted = braking + self._spring() + self._support
         elif self.finished or left_s <= 0.0:
             wanted = np.zeros(len(braking))
         else:
@@ -133,13 +133,15 @@ class Stop:
         return self.effort
 
     def _spring(self) -> Array:
-        """Toward where the first braking ended, with integral action on the support."""
+        """Toward where the first braking ended. Without state, the load that it carried stays.
+
+        It has no integral action, which would swing up a joint far heavier than its model.
+        """
         if self._time - self._began < 1.0 / self._damping or self._blind_s > _BLIND_S:
-            self.target = self.q
-        spring = 0.4 * self._damping**2 * self._mass @ self._robot.difference(self.target, self.q)
-        limit = self._robot.max_effort
-        self._trim += 0.15 * self._damping * self._dt * spring
-        self._trim = np.clip(self._trim, -limit - self._support, limit - self._support)
+            self.target, self._preload = self.q, self._load
+        error = self._robot.difference(self.target, self.q)
+        spring = self._preload + 0.4 * self._damping**2 * self._mass @ error
+        self._load = self._load + 0.15 * self._damping * self._dt * (spring - self._load)
         return spring
 
     def _evaluate(self, q: Array) -> None:
