@@ -3,6 +3,7 @@ import pytest
 from rigs import PUMA_POSE, UPRIGHT, Loop, arm, plant_for, simulated
 
 from pi_control import Controller, InputError
+from pi_control.control.limits import clamp_effort
 from pi_control.control.samples import SampleAssembler
 
 
@@ -36,6 +37,15 @@ def test_a_moving_arm_is_stopped_and_held(blind):
     assert np.abs(loop.plant.q - start).max() < 0.5
     assert np.abs(loop.plant.v).max() < 0.01
     assert abs(efforts[-1, 1]) > 20
+
+
+def test_a_held_arm_keeps_the_weight_that_its_model_misses_when_the_state_stops():
+    controller = arm()
+    loop = Loop(controller, plant_for(controller, mass_error=0.0, payload_mass=0.1)).run(0.02)
+    stop, efforts = run_stop(loop, 4.0)
+    assert np.abs(efforts[-1] - controller.model.holding_effort(loop.plant.q)).max() > 0.2
+    blind = [stop.step(4.0 + 0.02 * k) for k in range(100)]
+    np.testing.assert_allclose(blind[-1], efforts[-1], atol=0.05)
 
 
 def test_an_arm_that_supports_itself_is_damped_then_gets_zero():
@@ -73,6 +83,20 @@ def test_speed_and_effort_rate_limits_hold_through_goals_tuning_and_refits():
     efforts = np.vstack([loop.efforts, run_stop(loop, 1.0)[1]])
     assert (np.abs(np.diff(efforts, axis=0)) <= 0.02 * robot.max_effort_rate + 1e-9).all()
     assert (np.abs(loop.velocities) < 1.05 * robot.max_velocity).all()
+
+
+@pytest.mark.parametrize("rate", [2000.0, 300.0])
+def test_an_arm_reaches_its_goal_under_effort_rate_limits(rate):
+    limits = {f"joint{j}": {"max_effort_rate": rate if j < 4 else rate / 4} for j in range(1, 7)}
+    loop = Loop(*simulated("puma560", joint=limits)).wander(1.0, PUMA_POSE).run(3.0, PUMA_POSE)
+    np.testing.assert_allclose(loop.plant.q, PUMA_POSE, atol=0.02)
+    assert np.abs(loop.plant.v).max() < 0.2
+
+
+def test_a_rate_limit_slows_every_motor_alike():
+    robot = arm(joint={arm().joints[0]: {"max_effort_rate": 1.0}}).robot
+    effort = clamp_effort(robot, np.array([2.0, 1.0, -1.0, 0.0]), np.zeros(4), 0.5)
+    np.testing.assert_allclose(effort, [0.5, 0.25, -0.25, 0.0])
 
 
 def test_a_blocked_arm_faults_unless_contact_is_expected():

@@ -33,10 +33,15 @@ def clamp_effort(robot: Robot, effort: Array, previous: Array, dt: float) -> Arr
 
 @kernel
 def _clamp(size: Array, rate: Array, previous: Array, dt: float, effort: Array) -> None:
+    # All motors go the same share of the way: slowing one alone would fling its light neighbours.
+    share = 1.0
     for i in range(len(effort)):
         wanted = effort[i] if abs(effort[i]) < math.inf else previous[i]
-        gradual = clip(wanted, previous[i] - rate[i] * dt, previous[i] + rate[i] * dt)
-        effort[i] = clip(gradual, -size[i], size[i])
+        effort[i] = clip(wanted, -size[i], size[i])
+        if abs(effort[i] - previous[i]) * share > rate[i] * dt:
+            share = rate[i] * dt / abs(effort[i] - previous[i])
+    for i in range(len(effort) if share < 1.0 else 0):
+        effort[i] = clip(previous[i] + share * (effort[i] - previous[i]), -size[i], size[i])
 
 
 class MotionGuard:

@@ -5,6 +5,7 @@ import numpy as np
 from pi_control.control.limits import allowed_range
 from pi_control.control.settings import Settings
 from pi_control.dynamics.model import LearnedModel
+from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame
 from pi_control.solvers.costs import Cost
 from pi_control.solvers.keep_out import KeepOut
@@ -14,6 +15,7 @@ _SPEED_LIMIT_WEIGHT = 10.0
 _SPEED_SHARE = 0.9  # of the limit, at which its cost begins
 _SPEED_STEP = 0.5  # rad/s or m/s gained in one reaction time: a brisk acceleration
 _MIN_REACTION_S = 0.015
+_JERK_MARGIN, _LEAST_ERROR, _ERROR_AHEAD_S = 4.0, 0.005, 0.2  # a factor; rad or m; s
 
 
 def build_cost(settings: Settings, model: LearnedModel) -> Cost:
@@ -57,3 +59,20 @@ def cautious(cost: Cost, model: LearnedModel, speed_share: float, lag_s: float) 
     low[model.n :] *= speed_share
     high[model.n :] *= speed_share
     return cost._replace(acceleration=acceleration, low=low, high=high)
+
+
+def within_effort_rates(cost: Cost, model: LearnedModel, state: Array) -> Cost:
+    """The cost, so gentle that a plan from `state` needs no quicker change of effort than allowed.
+
+    Closing an error e at the bandwidth ω takes a jerk of about e ω³. So the bandwidth is low far
+    from the reference, and rises as the error shrinks.
+    """
+    robot, n = model.robot, model.n
+    offset = robot.difference(state[:n], cost.reference[0, :n])
+    drift = _ERROR_AHEAD_S * (state[n : 2 * n] - cost.reference[0, n : 2 * n])
+    error = max(np.max(np.abs(offset) + np.abs(drift)), _LEAST_ERROR)
+    inertias = np.abs(model.mass_matrix(state[:n])[robot.actuated])
+    inverse_jerk = (inertias / robot.max_effort_rate[:, None]).max(axis=0)
+    time_s = np.cbrt(_JERK_MARGIN * error * inverse_jerk)  # 1 / ω
+    weights = cost.state[:n] * time_s**4 + cost.state[n:] * time_s**2
+    return cost._replace(acceleration=cost.acceleration + weights)

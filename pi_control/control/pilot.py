@@ -8,7 +8,7 @@ import numpy as np
 from pi_control.control.goals import Goal, JointGoal, TrajectoryGoal
 from pi_control.control.law import Law
 from pi_control.control.limits import allowed_range
-from pi_control.control.objective import build_cost, build_keep_out, cautious
+from pi_control.control.objective import build_cost, build_keep_out, cautious, within_effort_rates
 from pi_control.control.settings import Settings
 from pi_control.dynamics.delay import DelayEstimator
 from pi_control.dynamics.model import LearnedModel
@@ -36,6 +36,10 @@ class Pilot:
         self._planner: SamplingPlanner | ForwardBackward = kind(model, rng)
         self._alone = False
         self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
+        # An effort at its rate limit has no feedback, so a sweep that met the limit at most knots
+        # would let an arm flail. An arm's plan is made gentle instead, and clamped afterwards.
+        is_arm = model.m == model.n and not isinstance(self._planner, EffortPlanner)
+        self._gentle = is_arm and bool(np.isfinite(robot.max_effort_rate).any())
         edges = robot.min_position, robot.max_position, np.full(model.n, settings.smoothing)
         self._smoothing = np.column_stack(edges) if settings.smoothing else None
         self.library = Library(robot, self._dt)
@@ -127,10 +131,14 @@ class Pilot:
         if is_new and self._composite:
             warm_start = self._composite.warm_start(state, settings.horizon)
         cost = cautious(self._cost, self._model, speed_share, lead_s + delay.spread_s)
+        cost, limits = cost._replace(reference=reference), self._limits
+        if self._gentle:
+            cost = within_effort_rates(cost, self._model, state)
+            limits = limits._replace(change=np.full(self._model.m, np.inf))
         problem = Problem(
             start,
-            cost._replace(reference=reference),
-            self._limits,
+            cost,
+            limits,
             order=settings.sweep_order,
             sweeps=settings.sweeps,
             restarts=settings.restarts,
