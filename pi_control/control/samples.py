@@ -186,3 +186,9 @@ def _defect(ours: list[tuple[int, int]], names: int, positions: Sequence[float])
     if not all(abs(positions[i]) < 1e9 for i, _ in ours):
         return "position not finite"
     return ""
+
+
+def mean_effort(before: Sample, after: Sample, actuated: Array) -> Array | None:
+    """(m,) the measured effort between two samples; None unless both report it."""
+    mean = 0.5 * (before.effort + after.effort)[actuated]
+    return mean if np.isfinite(mean).all() else None

@@ -152,9 +152,8 @@ class ControllerNode(LifecycleNode):
                 self._setup.shadow.stop()
             elif drive:
                 drive.stop()
-            holds = drive and not drive.finished
             self._replace_timer(
-                steady_timer(self, period_s, drive.keep) if drive and holds else None
+                steady_timer(self, period_s, drive.keep) if drive and not drive.finished else None
             )
             self._setup.services.save()
         return SUCCESS

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from pi_control.control.controller import Controller
-from pi_control.control.samples import Sample
+from pi_control.control.samples import Sample, mean_effort
 from pi_control.control.stop import MAX_BRAKING_S, Stop
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.journal import Journal
@@ -194,8 +194,7 @@ class Drive:
         """The mean effort since the last sample, where that is not simply what we sent."""
         controller = self._controller
         if controller.settings.use_measured_effort:
-            mean = 0.5 * (sample.effort + self._sample.effort)[controller.robot.actuated]
-            return mean if np.isfinite(mean).all() else None
+            return mean_effort(self._sample, sample, controller.robot.actuated)
         before, self._added_effort = self._added_effort, added
         if added is None:
             return None

@@ -8,7 +8,7 @@ from std_msgs.msg import Float64MultiArray
 
 from pi_control.control.controller import Controller
 from pi_control.control.onlooker import Onlooker
-from pi_control.control.samples import Sample
+from pi_control.control.samples import Sample, mean_effort
 from pi_control.ros.messages import Inbox
 from pi_control.ros.state_input import StateInput
 
@@ -62,8 +62,8 @@ class Shadow:
             self._commands.drain()
         else:
             before = onlooker.sample or sample
-            mean = 0.5 * (before.effort + sample.effort)[self._controller.robot.actuated]
-            if np.isfinite(mean).all():
+            mean = mean_effort(before, sample, self._controller.robot.actuated)
+            if mean is not None:
                 onlooker.take_effort(min(before.t, sample.t), mean)
         onlooker.take_sample(sample)
 
