@@ -18,20 +18,21 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["pi_control*"]),
-    package_data={"pi_control": ["py.typed", "recordings/*.html"]},
+    package_data={"pi_control": ["py.typed", "recordings/report/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pi_control"]),
         (SHARE, ["package.xml"]),
         *map(shared, FOLDERS),
     ],
     install_requires=[
+        "coverage>=7.6.1",  # Numba fails to import beside an older one, such as Ubuntu 24.04's
         "gpytorch>=1.12",
         "jinja2",
         "matplotlib>=3.6",
-        "numba>=0.59",
+        "numba>=0.61.2,<0.69",  # numerics/ uses its private parts
         "numpy>=1.26",
         "pillow",
-        "pin>=3.4",
+        "pin>=3.4,<4.2",  # robot/rigid_body.py reads its buffers
         "pyyaml",
         "rosbags>=0.11",
         "scipy>=1.11",

@@ -14,8 +14,8 @@ import numpy as np
 from recorded import waved
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings import fitting
-from pi_control.recordings.forecasts import forecast
+from pi_control.recordings.evaluation import fitting
+from pi_control.recordings.evaluation.forecasts import forecast
 from pi_control.recordings.recording import Recording
 
 
@@ -25,7 +25,7 @@ def recording(rows: Array, n: int) -> Recording:
 
 def held(rig: str, seed: int) -> float:
     controller, plant = rig_and_plant(rig.removesuffix(", waved"), seed, refit_period=3600)
-    n, rng, rows = controller.model.n, np.random.default_rng(seed), []
+    n, rng, rows = controller._model.n, np.random.default_rng(seed), []
     if rig.endswith("waved"):
         whole = recording(waved(plant, 30.0, 250, seed), n)
         return fitting.fit(
@@ -37,7 +37,7 @@ def held(rig: str, seed: int) -> float:
             controller.tune(learning=False)
         if k % 60 == 0:
             goal = ends[k // 120 % 2].copy()
-            goal[plant.robot.actuated] += rng.uniform(-0.6, 0.6, controller.model.m)
+            goal[plant.robot.actuated] += rng.uniform(-0.6, 0.6, controller._model.m)
             controller.set_goal(goal)
         q, v = plant.measure()
         effort = controller.step(k / 50, q, v)

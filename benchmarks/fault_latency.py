@@ -24,8 +24,8 @@ import numpy as np
 from ros_rig import Bench
 from std_msgs.msg import Bool
 
-from pi_control.control.settings import PARAMETERS
 from pi_control.ros.isolation import private_network
+from pi_control.settings.parsing import PARAMETERS
 
 # The cart is clamped far from its goal, so only a stop lets go of the effort.
 PLANT: dict[str, Any] = {"coulomb": (1e3, 0.0), "position_noise": 1e-4, "velocity_noise": 1e-3}

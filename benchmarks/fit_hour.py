@@ -19,7 +19,7 @@ from common import SEEDS, header, rig_and_plant, row
 import numpy as np
 from recorded import messages_of, titles, waved, write_bag
 
-from pi_control.recordings.reading import read_recording
+from pi_control.recordings.readers.reading import read_recording
 
 RATE, PERIOD_S = 500, 61.0
 

@@ -9,9 +9,10 @@ import time
 import numba
 import numpy as np
 
+from pi_control.costs.cost import Cost
+from pi_control.costs.effort import Effort
 from pi_control.numerics.compiled import Array
 from pi_control.sim.plant import Plant
-from pi_control.solvers.costs import Cost
 from pi_control.solvers.sampling import Problem, Sampler, cos, sin
 
 MASS, GRAVITY = 0.5, 9.81  # kg, of the cart and of each uniform rod
@@ -30,12 +31,12 @@ def true_problem(plant: Plant, cost: Cost, goal: Array) -> Problem:
         for values in (
             *map(plant.per_joint, ("viscous", "coulomb", "spring", "cogging")),
             goal,
-            *np.split(cost.state, 2),
+            *np.split(cost.tracking.weights, 2),
         )
     )
     arm1, arm2, coupling = (MASS / 2 + second) * rod, second * rod / 2, second * rod**2 / 2
     m00, m11, m22 = 2 * MASS + second, (MASS / 3 + second) * rod**2, MASS * rod**2 / 3
-    effort, terminal_s = cost.effort[0], cost.terminal_s
+    effort, terminal_s = cost.of(Effort)[0].weights[0], cost.tracking.terminal_s
 
     @numba.njit(inline="always")
     def leapfrog(x: Array, u: Array, h: float) -> None:
@@ -87,7 +88,7 @@ def true_problem(plant: Plant, cost: Cost, goal: Array) -> Problem:
         noise=[0.3 * limit],
         noise_time=0.06,
         dt=cost.dt,
-        temperature=0.1 * cost.temperature,
+        temperature=0.1 * cost.tracking.temperature,
         low=-limit,
         high=limit,
     )

@@ -19,11 +19,11 @@ import numpy as np
 from workloads import fill_points, timed_steps
 
 from pi_control import Controller
-from pi_control.control.refit_process import RefitProcess
 from pi_control.control.warm_up import warm_up
 from pi_control.gp import moments
+from pi_control.learning.refit_process import RefitProcess
 from pi_control.numerics import linalg
-from pi_control.numerics.lanes import WIDTH, splat, total
+from pi_control.numerics.simd import WIDTH, splat, total
 
 ROUNDS, EXP_OPERATIONS = 100_000, 18
 
@@ -66,8 +66,8 @@ def arithmetic() -> None:
         controller, _ = rig_and_plant(rig, SEEDS[0], max_points=points)
         fill_points(controller, np.random.default_rng(0))
         step, (inputs, outputs) = (
-            controller.model.step,
-            (len(controller.model.prior.basis.inputs), controller.model.n),
+            controller._model.step,
+            (len(controller._model.prior.basis.inputs), controller._model.n),
         )
         covariance = 1e-3 * np.eye(inputs)
 

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 
 import pi_control.gp.fit  # noqa: F401  # loaded before the clock runs
 from pi_control import Controller
-from pi_control.control.objective import build_cost
-from pi_control.recordings.picture import save_figure
+from pi_control.costs.cost import Cost
+from pi_control.recordings.report.picture import save_figure
 from pi_control.sim.plant import Plant
 
 STEPS, DT, TRIALS, TERMINAL_S = 60, 0.02, 6, 5.0
@@ -26,16 +26,20 @@ RANDOM_ROLLOUTS = {"cartpole": 2, "double_cartpole": 6}
 VARIANTS = {"adaptive control cost": True, "fixed control cost": False}
 
 
+def task_cost(controller: Controller) -> Cost:
+    return controller._mpc.objective.cost(np.zeros((1, 3 * len(controller.joints))))
+
+
 def desirability(controller: Controller, plant: Plant) -> float:
     goal = np.array(controller.settings.goal)
     error = np.append(plant.robot.difference(plant.q, goal), plant.v)
-    return np.exp(-build_cost(controller.settings, controller.model).state @ error**2)
+    return np.exp(-task_cost(controller).tracking.weights @ error**2)
 
 
 def baseline(rig: str) -> list[list[tuple[float, float]]]:
     """One trial a seed, which stands for all of that seed's trials."""
     controller, plant = rig_and_plant(rig, 0, prior="inertia", terminal_weight=TERMINAL_S)
-    cost = build_cost(controller.settings, controller.model)
+    cost = task_cost(controller)
     problem = iterative_pi.true_problem(plant, cost, np.array(controller.settings.goal))
     results = []
     for seed in SEEDS[:5]:

@@ -13,9 +13,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pi_control import Controller
-from pi_control.control.saved_model import SavedModel
+from pi_control.learning.saved_model import SavedModel
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.sim.episodes import run_trial
 from pi_control.sim.plant import Plant
 
@@ -35,7 +35,7 @@ def learn_alone(k: int) -> tuple[float, SavedModel]:
     for _ in range(3):
         controller.set_goal(wander := start + rng.uniform(-0.5, 0.5, 6))
         reach_mm(controller, plant, wander)
-    controller.pilot.library.controllers.clear()
+    controller._mpc.library.controllers.clear()
     controller.set_goal(TARGETS[k])
     return [reach_mm(controller, plant, TARGETS[k]) for _ in range(3)][-1], controller.snapshot()
 
@@ -49,8 +49,8 @@ header("target", *(f"{name} (mm)" for name in names))
 table = []
 for k, target in enumerate(TARGETS):
     others = [*models[:k], *models[k + 1 :]]
-    controller.learner.restore(others[k % 7].knowledge.copy())
-    controller.pilot.library.controllers = [c for model in others for c in model.controllers]
+    controller._learner.restore(others[k % 7].knowledge.copy())
+    controller._mpc.library.controllers = [c for model in others for c in model.controllers]
     errors = [independent[k]]
     for temperature, start in (
         (100.0, controller.compose),

@@ -14,7 +14,7 @@ import numpy as np
 from pi_control import Controller
 
 controller = Controller.from_config("puma560")
-body, rest, unit = controller.model.body, np.zeros(6), np.ones(6)
+body, rest, unit = controller._model.body, np.zeros(6), np.ones(6)
 header("pose", "largest difference in", "value")
 for name, reference in json.loads(Path(sys.argv[1]).read_text()).items():
     q = np.array(reference["q"])

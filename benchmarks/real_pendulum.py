@@ -12,9 +12,9 @@ from pathlib import Path
 from common import header, row
 
 from pi_control import Controller
-from pi_control.recordings.fitting import fit
-from pi_control.recordings.forecasts import rms
-from pi_control.recordings.reading import read_recording
+from pi_control.recordings.evaluation.fitting import fit
+from pi_control.recordings.evaluation.forecasts import rms
+from pi_control.recordings.readers.reading import read_recording
 
 FOLDER, JOINTS = Path(sys.argv[1]), ["shoulder", "elbow"]
 
@@ -28,5 +28,5 @@ for held_out in range(3):
     test = runs.pop(held_out)
     forecasts = fit(controller, runs, [test]).forecasts
     errors = rms(forecasts.errors), rms(forecasts.urdf_errors)
-    delay_ms = 1e3 * controller.tracker.delay.delay_s
+    delay_ms = 1e3 * controller.status.delay_s
     row(f"run {held_out + 1}", *errors, forecasts.held.mean(), delay_ms)

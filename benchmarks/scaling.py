@@ -16,8 +16,8 @@ import numpy as np
 from workloads import chain, timed_steps
 
 from pi_control import Controller
-from pi_control.control.refit_process import RefitProcess
 from pi_control.control.warm_up import warm_up
+from pi_control.learning.refit_process import RefitProcess
 
 USUAL = {"joints": 6, "points": 32, "horizon": 50, "sensor rate (Hz)": 50}
 SIZES = {
@@ -37,7 +37,7 @@ def periods_ms(
     advance, samples = plant.advance, rate // 50
 
     def advance_with_samples(effort: np.ndarray, dt: float) -> None:
-        t, between[0] = controller.tracker.time, 0.0
+        t, between[0] = controller._pipeline.time, 0.0
         for k in range(1, samples):
             advance(effort, dt / samples)
             sample, began = plant.measure(), time.perf_counter()

@@ -19,8 +19,8 @@ from peers import crocoddyl_steps, gpytorch_dynamics, mppi_steps
 from workloads import timed_steps
 
 from pi_control import Controller
-from pi_control.control.refit_process import RefitProcess
 from pi_control.control.warm_up import warm_up
+from pi_control.learning.refit_process import RefitProcess
 from pi_control.numerics.compiled import Array
 
 TURNS, STEPS_A_TURN = 10, 100
@@ -73,7 +73,7 @@ def main() -> None:
         for new_goals, (rig, knots) in itertools.product((False, True), rigs):
             controller, we = ours(refits, rig, new_goals, horizon=knots, refit_period=0.1)
             take(we, 200)  # past the swing-up
-            learner = controller.learner
+            learner = controller._learner
             before, times_ms = learner.refits_installed + learner.refits_rejected, take(we, 3000)
             p50, p99, most = summary(times_ms)
             count = learner.refits_installed + learner.refits_rejected - before

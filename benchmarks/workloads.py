@@ -39,7 +39,7 @@ def chain(joints: int, **parameters: Any) -> tuple[Controller, Plant]:
 
 def fill_points(controller: Controller, rng: np.random.Generator) -> None:
     """Fill the point budget with observations so noisy that they teach nothing."""
-    model, gp = controller.model, controller.model.posterior
+    model, gp = controller._model, controller._model.posterior
     features, noise = np.zeros((model.n, len(gp.weights))), 1e9 * gp.signal_variance
     while gp.held[0] < model.max_points:
         inputs = rng.normal(0.0, 2.0, len(gp.length_scales)) * gp.length_scales
@@ -57,7 +57,7 @@ def timed_steps(controller: Controller, plant: Plant, new_goals: bool = True) ->
     for k in range(10**9):
         if k == 0 or (new_goals and k % round(GOAL_PERIOD_S / dt) == 0):
             goal = home.copy()
-            goal[plant.robot.actuated] += rng.uniform(-0.6, 0.6, controller.model.m)
+            goal[plant.robot.actuated] += rng.uniform(-0.6, 0.6, controller._model.m)
             controller.set_goal(goal)
         fill_points(controller, rng)
         q, v = plant.measure()

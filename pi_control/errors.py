@@ -1,11 +1,20 @@
-"""The error that users' input raises."""
+"""The errors of users' input, and of the control loop."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
     """A parameter, file or goal is wrong. The message names the cause and the fix."""
+
+
+class FaultError(Exception):
+    """The controller must stop the rig. The message names the cause and what to check."""
+
+
+def describe_fault(error: Exception) -> str:
+    return str(error) if isinstance(error, FaultError) else traceback.format_exc()
 
 
 def raise_problems(subject: str, problems: Sequence[str]) -> None:

@@ -81,12 +81,14 @@ class Loop:
         self.controller, self.plant, self.t = controller, plant, 0.0
         self.positions, self.velocities, self.efforts = [], [], []
 
-    def run(self, seconds, goal=None):
+    def run(self, seconds, goal=None, blind=False):
         if goal is not None:
             self.controller.set_goal(goal)
         dt = 1 / self.controller.settings.rate
         for _ in range(round(seconds / dt)):
-            effort = self.controller.step(self.t, *self.plant.measure())
+            effort = self.controller.step(
+                self.t, *((None, None) if blind else self.plant.measure())
+            )
             self.plant.advance(effort, dt)
             self.t += dt
             self.positions.append(self.plant.q.copy())

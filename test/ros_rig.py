@@ -18,14 +18,16 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
+from scipy.interpolate import CubicHermiteSpline
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from pi_control.control.config import find_config, load_robot, read_config
-from pi_control.control.settings import parse_settings
+from pi_control.robot.robot import load_robot
+from pi_control.ros.io.messages import drain
 from pi_control.ros.isolation import child
-from pi_control.ros.messages import drain
+from pi_control.settings.files import find_config, read_config
+from pi_control.settings.parsing import parse_settings
 from pi_control.sim.episodes import build_plant
 from pi_control.sim.scenario import load_scenario
 
@@ -36,7 +38,7 @@ PROMPT_WATCHDOG.append("""
 import sys
 from pi_control.cli.main import main
 from numba.core.dispatcher import Dispatcher
-from pi_control.ros.watchdog_node import WatchdogNode
+from pi_control.ros.nodes.watchdog import WatchdogNode
 start = WatchdogNode.__init__
 def start_and_forbid(node):
     start(node)
@@ -48,7 +50,10 @@ _numbers = itertools.count()
 
 
 class TrajectoryController:
-    """ros2_control's JointTrajectoryController with an effort interface, as documented."""
+    """ros2_control's JointTrajectoryController with an effort interface.
+
+    It joins the measured state and the points by cubics, and their efforts by lines.
+    """
 
     def __init__(self, p_gain, d_gain, timeout_s=0.1):
         self.p_gain, self.d_gain, self.timeout_s = np.array(p_gain), np.array(d_gain), timeout_s
@@ -58,17 +63,19 @@ class TrajectoryController:
     def accept(self, message, t, q, v):
         times = [p.time_from_start.sec + 1e-9 * p.time_from_start.nanosec for p in message.points]
         assert (np.diff(times) > 0).all()
-        rows = [np.concatenate([p.positions, p.velocities, p.effort]) for p in message.points]
-        self.times, self.rows = t + np.array([0.0, *times]), np.array([[*q, *v, *self.last], *rows])
-        self.hold = None
+        rows = [(p.positions, p.velocities, p.effort) for p in message.points]
+        if times[0] > 0:
+            times, rows = [0.0, *times], [(q, v, self.last), *rows]
+        positions, velocities, self.efforts = np.array(rows).swapaxes(0, 1)
+        self.began, self.times, self.hold = t, times, None
+        self.spline = CubicHermiteSpline(times, positions, velocities)
 
     def effort(self, t, q, v):
-        if t > self.times[-1] + self.timeout_s and self.hold is None:
-            self.hold = np.concatenate([q, 0 * q, 0 * q])
-        row = [np.interp(t, self.times, column) for column in self.rows.T]
-        position, velocity, self.last = np.split(
-            np.array(row) if self.hold is None else self.hold, 3
-        )
+        s = min(t - self.began, self.times[-1])
+        if t - self.began > self.times[-1] + self.timeout_s and self.hold is None:
+            self.hold = q.copy(), 0 * q, 0 * q
+        forward = np.array([np.interp(s, self.times, column) for column in self.efforts.T])
+        position, velocity, self.last = self.hold or (self.spline(s), self.spline(s, 1), forward)
         return self.last + self.p_gain * (position - q) + self.d_gain * (velocity - v)
 
 

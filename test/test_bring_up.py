@@ -14,8 +14,8 @@ from ros_rig import PROGRAM
 
 from pi_control import Controller, InputError
 from pi_control.cli.main import main
-from pi_control.control.bring_up import judge_samples
-from pi_control.control.samples import Sample
+from pi_control.estimation.bring_up import judge_samples
+from pi_control.estimation.samples import Sample
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_link_may_share_its_name_with_a_locked_joint(init):
     init(ARM.replace('"lower"', '"elbow"'), "--gravity-compensated=false", "--joints", "shoulder")
     q = np.array([0.3])
     ours, plain = Controller.from_config("arm.yaml"), arm(joints=["shoulder"])
-    assert ours.model.holding_effort(q) == pytest.approx(plain.model.holding_effort(q))
+    assert ours._model.holding_effort(q) == pytest.approx(plain._model.holding_effort(q))
 
 
 def test_names_stay_text_in_the_config_and_the_report(init, tmp_path):

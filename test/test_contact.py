@@ -200,7 +200,7 @@ def test_bad_input_is_named(call, message):
 def test_the_controller_does_not_import_contact_planning():
     code = "import sys, pi_control.control.controller; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "pi_control.solvers.sweep" in modules
+    assert "pi_control.solvers.forward_backward.sweep" in modules
     assert not [name for name in modules if name.startswith("pi_control") and "contact" in name]
 
 

@@ -3,10 +3,24 @@ from pathlib import Path
 
 import pytest
 
-from pi_control.control.settings import reference_tables
+from pi_control.settings.controller import JOINT_PARAMETERS
+from pi_control.settings.parsing import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def reference_tables() -> str:
+    """The tables of docs/parameters.md."""
+    lines = []
+    for prefix, parameters in (("", PARAMETERS), ("joint.NAME.", JOINT_PARAMETERS)):
+        lines += ["", "| Name | Default | Range | Live | Meaning |", "|---|---|---|---|---|"]
+        for name, p in parameters.items():
+            default = "" if p.default in (None, "", ()) else str(p.default).lower()
+            allowed = "{:g} to {:g}".format(*p.bounds) if p.bounds else ", ".join(p.choices)
+            cells = f"`{prefix}{name}`", default, allowed, "yes" * p.live, p.description
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
 
 
 def test_the_parameter_page_follows_the_schema():

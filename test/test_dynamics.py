@@ -4,29 +4,29 @@ from rigs import arm, observe_wiggles, plant_for, simulated
 from scipy.integrate import solve_ivp
 
 from pi_control import Controller
-from pi_control.dynamics.basis import evaluate_atoms, input_moments
+from pi_control.dynamics.basis import evaluate_basis, input_moments
 from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
 from pi_control.gp.posterior import Observation, update
 
 
 def with_random_data(controller, rng):
     """Give every part of the model something to say."""
-    model, gp = controller.model, controller.model.posterior
+    model, gp = controller._model, controller._model.posterior
     scale = model.prior.torque_scale
     for _ in range(12):
         inputs = rng.normal(0, 0.7, len(gp.length_scales)) * gp.length_scales
         features = np.zeros((model.n, len(gp.weights)))
         update(gp, Observation(inputs, features, rng.normal(0, 0.03 * scale), np.zeros(model.n)))
     gp.weights[:] += 0.2 * gp.weight_root @ rng.normal(size=len(gp.weights))
-    model.install(gp)
+    model.install(gp, controller._learner.validity.nearest_valid(gp, model.step.weights.copy()))
     return model
 
 
-def converged_step(model, state, effort, offset):
+def converged_step(model, state, effort, disturbance):
     """The Jacobians are those of the implicit rule, so Newton's method must have settled."""
     (reference, policy, _), (path, _, spread) = (empty_rollout(1, model.n, model.m) for _ in "ab")
     reference.states[1, 2 * model.n :], size = effort, 2 * model.n + model.m
-    start = Start(np.append(state, effort), np.zeros((size, size)), offset)
+    start = Start(np.append(state, effort), np.zeros((size, size)), disturbance)
     unlimited = EffortLimits(*np.full((2, model.m), np.inf))
     for _ in range(6):
         model.roll_out(start, unlimited, (reference, policy), (path, spread), 0.02, propagate=True)
@@ -83,7 +83,7 @@ def test_jacobians_match_finite_differences(prior, rig, sticking):
     )
     result = step(point)
     assert (abs(result.by_joint[2, 0]) < 1) == sticking
-    analytic = np.hstack([result.jacobian, -result.compliance])
+    analytic = np.hstack([result.jacobian, -result.inverse_mass])
     np.testing.assert_allclose(analytic, numeric, atol=1e-5, rtol=1e-5)
 
 
@@ -110,12 +110,12 @@ def test_sensitivity_to_the_weights_matches_finite_differences():
 
 def test_moments_of_angles_match_monte_carlo():
     rng = np.random.default_rng(2)
-    basis = Controller.from_config("double_cartpole", prior="none").model.prior.basis
+    basis = Controller.from_config("double_cartpole", prior="none")._model.prior.basis
     point, root = rng.normal(size=7), rng.normal(0, 0.35, (7, 7))
-    atoms, size = np.zeros((2, len(basis.variables))), len(basis.inputs)
+    functions, size = np.zeros((2, len(basis.variables))), len(basis.inputs)
     mean, slope, covariance = np.zeros(size), np.zeros(size), np.zeros((size, size))
-    evaluate_atoms(point, 3, *atoms)
-    input_moments(basis, *atoms, root @ root.T, mean, slope, covariance)
+    evaluate_basis(point, 3, *functions)
+    input_moments(basis, functions, root @ root.T, mean, slope, covariance)
     w = point + rng.normal(size=(400_000, 7)) @ root.T
     z = np.hstack([w[:, :1] ** 0, w, np.sin(w[:, :3]), np.cos(w[:, :3])])[:, basis.inputs]
     np.testing.assert_allclose(mean, z.mean(0), atol=0.007)
@@ -128,7 +128,7 @@ def test_the_propagated_belief_matches_monte_carlo(feedback):
     rng, knots, dt = np.random.default_rng(3), 10, 0.02
     controller, plant = simulated("cartpole")
     observe_wiggles(controller, plant, 2.0)
-    model, gp = controller.model, controller.model.posterior
+    model, gp = controller._model, controller._model.posterior
     weights = model.step.weights.copy()
     reference, policy, _ = empty_rollout(knots, 2, 1)
     path, _, spread = empty_rollout(knots, 2, 1)
@@ -161,7 +161,7 @@ def test_inertia_knows_g_and_nothing_of_the_drift():
     q, v = [0.0, 1.0], [0.3, 4.0]
     np.testing.assert_allclose(paper.predict(q, v, [[0.0]]).mean[1, 2:], v)
     gains = [
-        c.model.local(np.array(q + v), np.zeros(1), np.zeros(2), 1e-6).jacobian[:, 4].copy()
+        c._model.local(np.array(q + v), np.zeros(1), np.zeros(2), 1e-6).jacobian[:, 4].copy()
         for c in (paper, full)
     ]
     np.testing.assert_allclose(*gains, rtol=1e-4)
@@ -180,9 +180,9 @@ def test_the_estimate_beats_the_sensors_and_finds_their_noise():
     errors = []
     for k in range(300):
         effort = controller.step(k / 50, *plant.measure())
-        state = controller.tracker.estimator.state
+        state = controller._pipeline.filter.state
         errors.append([*controller.robot.difference(state[:2], plant.q), *(state[2:] - plant.v)])
         plant.advance(effort, 0.02)
     noise = np.array([0.01, 0.01, 0.1, 0.1])
     assert (np.std(errors[100:], axis=0) < [0.6, 0.6, 0.6, 1.15] * noise).all()
-    np.testing.assert_allclose(controller.tracker.estimator.noise.std, noise, rtol=0.35)
+    np.testing.assert_allclose(controller._pipeline.filter.noise.std, noise, rtol=0.35)

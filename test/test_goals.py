@@ -32,14 +32,14 @@ def test_poses_all_over_the_workspace_are_solved():
     for q in robot.min_position + shares * (robot.max_position - robot.min_position):
         pose = controller.end_effector.pose(q)
         controller.set_pose_goal(pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat())
-        found = controller.end_effector.pose(controller.pilot.goal.position)
+        found = controller.end_effector.pose(controller._mpc.goal.position)
         np.testing.assert_allclose(found, pose, atol=2e-4)
 
 
 def test_a_position_alone_suits_an_arm_with_few_joints():
     controller = arm()
     controller.set_pose_goal([0.4, 0.3, 0.2], frame="base")
-    found = controller.end_effector.pose(controller.pilot.goal.position)
+    found = controller.end_effector.pose(controller._mpc.goal.position)
     np.testing.assert_allclose(found[:3, 3], [0.4, 0.3, 0.2], atol=1e-4)
 
 
@@ -77,10 +77,10 @@ def test_a_trajectory_is_tracked_on_time(with_velocities):
 def test_a_bad_goal_is_refused_and_the_old_one_stays(method, arguments, reason):
     controller = Controller.from_config("puma560", goal=PUMA_POSE)
     controller.step(0.0, PUMA_POSE, np.zeros(6))
-    goal = controller.pilot.goal
+    goal = controller._mpc.goal
     with pytest.raises(InputError, match=reason):
         getattr(controller, method)(*arguments)
-    assert controller.pilot.goal is goal
+    assert controller._mpc.goal is goal
 
 
 def test_a_goal_too_heavy_to_hold_is_refused():
@@ -94,13 +94,13 @@ def test_a_composite_reaches_between_its_goals_without_planning_or_learning():
     for k in (-1, 1, 2):
         plant.reset()
         reach(controller, plant, PUMA_POSE + k * step)
-    assert len(controller.pilot.library.controllers) == 3
+    assert len(controller._mpc.library.controllers) == 3
     controller.tune(learning=False)
     plant.reset()
     controller.reset()
     controller.compose(PUMA_POSE)
     Loop(controller, plant).run(2.0)
-    assert controller.pilot.plan is None
+    assert controller.plan is None
     end, goal, nearest = (
         plant.frame.pose(q)[:3, 3] for q in (plant.q, PUMA_POSE, PUMA_POSE + step)
     )
@@ -111,10 +111,10 @@ def test_a_stored_swing_up_warm_starts_the_next():
     controller, plant = simulated("cartpole")
     reach(controller, plant, [0.0, np.pi], 4.0)
     costs = []
-    for library in (controller.pilot.library.controllers, []):
-        controller.pilot.library.controllers = library
+    for library in (controller._mpc.library.controllers, []):
+        controller._mpc.library.controllers = library
         controller.reset()
         controller.set_goal([0.1, np.pi])
         controller.step(0.0, [0.0, 0.0], [0.0, 0.0])
-        costs.append(controller.pilot.plan.cost)
+        costs.append(controller.plan.cost)
     assert costs[0] < costs[1]

@@ -10,10 +10,12 @@ from rigs import ARM, UPRIGHT, arm, plant_for
 from std_msgs.msg import Float64MultiArray
 
 from pi_control import InputError
-from pi_control.control.config import read_config
-from pi_control.control.hardware import hardware_interface
 from pi_control.resources import resolve
+from pi_control.robot.robot import load_robot
 from pi_control.ros.isolation import child
+from pi_control.settings.files import read_config
+from pi_control.settings.parsing import parse_settings
+from pi_control.settings.ros2_control import hardware_interface
 from pi_control.sim.gazebo_world import build_world
 
 
@@ -21,12 +23,18 @@ def controllers(rig):
     return f"package://pi_control/config/hardware/{rig}.yaml"
 
 
+def interface(rig, controllers_file, chosen=""):
+    settings = parse_settings(read_config(rig))
+    floats = load_robot(settings).supports_itself(settings.gravity_compensated)
+    return hardware_interface(settings, floats, controllers_file, chosen)
+
+
 def test_each_rig_gets_the_output_that_suits_it():
-    assert hardware_interface(read_config("cartpole"), controllers("cartpole")) == (
+    assert interface("cartpole", controllers("cartpole")) == (
         {"output": "effort"},
         ("commands", "effort_controller/commands"),
     )
-    parameters, remapping = hardware_interface(read_config("puma560"), controllers("puma560"))
+    parameters, remapping = interface("puma560", controllers("puma560"))
     assert (parameters["output"], parameters["joint.joint2.p_gain"]) == ("trajectory", 3000.0)
     assert remapping == ("joint_trajectory", "arm_controller/joint_trajectory")
 
@@ -50,7 +58,7 @@ def test_an_unsafe_controller_file_is_refused(tmp_path, chosen, old, new, messag
     path = tmp_path / "controllers.yaml"
     path.write_text(resolve(controllers("puma560")).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
-        hardware_interface(read_config("puma560"), str(path), chosen)
+        interface("puma560", str(path), chosen)
 
 
 def test_the_gazebo_world_has_the_plants_masses():

@@ -14,10 +14,10 @@ from rigs import (
 )
 
 from pi_control import Controller, InputError
-from pi_control.control.config import read_config
-from pi_control.control.settings import parse_settings
-from pi_control.dynamics import refit
 from pi_control.gp.posterior import prior_posterior
+from pi_control.learning import refit
+from pi_control.settings.files import read_config
+from pi_control.settings.parsing import parse_settings
 from pi_control.sim.episodes import interaction_time_s, learn_task
 
 
@@ -43,7 +43,7 @@ def test_the_demos_plant_needs_learning():
 
 def test_a_seed_gives_the_same_efforts_through_refits():
     runs = [Loop(*simulated("cartpole", seed=5, prior="inertia")).run(1.5) for _ in range(2)]
-    assert runs[0].controller.learner.refits_installed
+    assert runs[0].controller._learner.refits_installed
     np.testing.assert_array_equal(runs[0].efforts, runs[1].efforts)
 
 
@@ -55,7 +55,7 @@ def test_whole_turns_change_nothing():
         turns = np.array([0.0, 2 * np.pi * (k % 3 + 2)])
         np.testing.assert_allclose(turning.step(k / 50, q + turns, v), effort, atol=1e-2)
         plant.advance(effort, 0.02)
-    np.testing.assert_allclose(turning.model.step.weights, wrapped.model.step.weights, atol=1e-3)
+    np.testing.assert_allclose(turning._model.step.weights, wrapped._model.step.weights, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_observing_at_any_rate_beats_the_urdf(rate, velocities):
 def test_sensor_noise_does_not_shrink_the_masses(seed):
     noisy = {"position_noise": 0.001, "velocity_noise": 0.1, "mass_error": 0, "mass_scale": (1.2,)}
     loop = Loop(*simulated("cartpole", seed, noisy)).run(20.0)
-    true_mass = 1.2 * Controller.from_config("cartpole").model.mass_matrix(UPRIGHT)
-    np.testing.assert_allclose(loop.controller.model.mass_matrix(UPRIGHT), true_mass, rtol=0.15)
+    true_mass = 1.2 * Controller.from_config("cartpole")._model.mass_matrix(UPRIGHT)
+    np.testing.assert_allclose(loop.controller._model.mass_matrix(UPRIGHT), true_mass, rtol=0.15)
 
 
 def test_it_excites_the_rig_only_while_it_knows_too_little():
@@ -92,12 +92,12 @@ def trained_puma():
 
 
 def wrist_load(loop):
-    return loop.controller.model.holding_effort(PUMA_POSE)[1:3]
+    return loop.controller._model.holding_effort(PUMA_POSE)[1:3]
 
 
 def test_a_new_payload_is_learned_within_two_seconds(trained_puma):
     loop = trained_puma
-    assert loop.controller.learner.changes == 0
+    assert loop.controller._learner.changes == 0
     loop.plant.set_payload(2.0)
     unadapted = prediction_error(loop.controller, loop.plant)
     loop.controller.reset()
@@ -111,7 +111,7 @@ def test_a_push_is_not_memorised(trained_puma, push_s):
     loop, before = trained_puma, wrist_load(trained_puma)
     loop.plant.push[1:3] = 35.0, -20.0
     loop.run(0.2, PUMA_POSE + 0.4).run(0.1)
-    assert loop.controller.monitor.speed_share < 0.7
+    assert loop.controller._monitor.speed_share < 0.7
     loop.wander(push_s - 0.3, PUMA_POSE, seed=2)
     loop.plant.push[:] = 0.0
     loop.wander(1.5, PUMA_POSE, seed=3)
@@ -158,11 +158,11 @@ def test_a_bad_refit_is_never_installed(monkeypatch, outcome):
 
     controller, plant = simulated("cartpole", prior="inertia")
     observe_wiggles(controller, plant, 2.0)
-    posterior, rejected = controller.model.posterior, controller.learner.refits_rejected
+    posterior, rejected = controller._model.posterior, controller._learner.refits_rejected
     monkeypatch.setattr(refit, "refit", bad_refit)
     controller.refit()
-    assert controller.model.posterior is posterior
-    assert controller.learner.refits_rejected == rejected + 1
+    assert controller._model.posterior is posterior
+    assert controller._learner.refits_rejected == rejected + 1
 
 
 def test_a_refit_that_never_ends_blocks_nothing():
@@ -208,7 +208,7 @@ def test_ten_minutes_of_identical_samples_raise_nothing():
 def test_command_delay_is_found_and_compensated(rig, delay_s):
     goal = UPRIGHT if rig == "cartpole" else PUMA_POSE
     loop = Loop(*simulated(rig, scenario={"command_delay": delay_s})).run(5.0, goal)
-    assert loop.controller.tracker.delay.delay_s == pytest.approx(delay_s, abs=0.0076)
+    assert loop.controller.status.delay_s == pytest.approx(delay_s, abs=0.0076)
     error = loop.controller.robot.difference(loop.plant.q, goal)
     assert np.abs(error).max() < (0.1 if rig == "cartpole" else 0.01)
 
@@ -241,5 +241,5 @@ def test_observing_in_bulk_gives_the_same_model_and_refuses_as_a_whole():
     with pytest.raises(InputError, match="one row a sample"):
         bulk.observe_many(rows[0][1:], *rows[1:])
     bulk.observe_many(*rows)
-    assert singly.model.posterior.held[0] > 0
-    np.testing.assert_array_equal(bulk.model.step.weights, singly.model.step.weights)
+    assert singly._model.posterior.held[0] > 0
+    np.testing.assert_array_equal(bulk._model.step.weights, singly._model.step.weights)

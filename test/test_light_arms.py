@@ -29,16 +29,16 @@ def test_a_light_wrist_is_tamed_with_gears_or_without(rotor):
     )
     model = controller.robot.model.copy()
     model.armature = np.full(2, rotor)
-    robot = dataclasses.replace(controller.robot, model=model, assumed_rotors=np.zeros(2))
+    robot = dataclasses.replace(controller.robot, model=model, default_armature=np.zeros(2))
     scenario = Scenario(coulomb=(0.05 + 6 * rotor,), viscous=(0.1,))
     plant = Plant(robot, scenario, np.random.default_rng(0))
     loop = Loop(controller, plant).run(1.0).run(2.0, [0.5, -0.6])
     assert not controller.fault
     np.testing.assert_allclose(plant.q, [0.5, -0.6], atol=0.01)
     assert np.abs(loop.velocities[50:]).max() < 1.3 * 3.0
-    assert bool(controller.tracker.unused["ringing"]) == (rotor == 0.0)
+    assert bool(controller.status.unused["ringing"]) == (rotor == 0.0)
     truth = RigidBody(robot).mass_matrix(plant.q)[1, 1]
-    assert controller.model.mass_matrix(plant.q)[1, 1] == pytest.approx(truth, rel=0.5)
+    assert controller._model.mass_matrix(plant.q)[1, 1] == pytest.approx(truth, rel=0.5)
 
 
 def test_a_stop_settles_before_the_rotors_are_learned():
@@ -47,14 +47,13 @@ def test_a_stop_settles_before_the_rotors_are_learned():
     )
     model = controller.robot.model.copy()
     model.armature = np.full(2, 0.3)  # 15 times the wrist's assumed inertia
-    robot = dataclasses.replace(controller.robot, model=model, assumed_rotors=np.zeros(2))
+    robot = dataclasses.replace(controller.robot, model=model, default_armature=np.zeros(2))
     plant = Plant(robot, Scenario(mass_error=0.0, coulomb=(0.01,)), np.random.default_rng(0))
     plant.v[1] = 1.0
+    controller.reset(controller._model.holding_effort(plant.q))
     controller.sense(0.0, *plant.measure())
-    stop = controller.stop(effort=controller.model.holding_effort(plant.q))
-    for k in range(500):
-        stop.sense(0.02 * k, *plant.measure())
-        plant.advance(stop.step(0.02 * k), 0.02)
+    controller.stop()
+    Loop(controller, plant).run(10.0)
     assert np.abs(plant.v).max() < 0.05
 
 
@@ -66,27 +65,27 @@ def test_an_arm_that_floats_learns_the_weight_of_a_payload():
     loaded.set_parameters(plant.parameters)
     weight = loaded.torque(rest, rest, rest) - bare.torque(rest, rest, rest)
     assert np.abs(weight).max() > 2.0
-    np.testing.assert_allclose(controller.model.holding_effort(rest), weight, atol=0.25)
+    np.testing.assert_allclose(controller._model.holding_effort(rest), weight, atol=0.25)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_mass_matrix_stays_positive_wherever_the_arm_goes(seed):
     controller, rng = arm(), np.random.default_rng(seed)
-    gp, bare = controller.model.posterior, RigidBody(controller.robot)
+    gp, bare = controller._model.posterior, RigidBody(controller.robot)
     gp.weights[:] += 30 * gp.weight_root @ rng.normal(size=len(gp.weights))  # wild,
     gp.weight_root[:] *= 0.01  # and sure of it
     for q in controller.robot.sample_positions(40):
-        knowledge = controller.learner.snapshot()
-        knowledge.weights = controller.model.install(knowledge.posterior)
-        controller.learner.restore(knowledge)
-        controller.learner.move_to(q)
-        shares = scipy.linalg.eigvalsh(controller.model.mass_matrix(q), bare.mass_matrix(q))
+        state = controller._learner.snapshot()
+        state.weights = controller._learner.validity.nearest_valid(state.posterior, state.weights)
+        controller._learner.restore(state)
+        controller._learner.move_to(q)
+        shares = scipy.linalg.eigvalsh(controller._model.mass_matrix(q), bare.mass_matrix(q))
         assert shares[0] > 0.04
 
 
 def test_standing_still_does_not_end_the_slow_start():
     controller = arm(excitation=0.0)
     loop = Loop(controller, plant_for(controller, mass_error=0.05)).run(2.0)
-    assert controller.monitor.speed_share < 0.4
+    assert controller._monitor.speed_share < 0.4
     loop.wander(2.0, np.zeros(4), size=0.15)
-    assert controller.monitor.speed_share > 0.6
+    assert controller._monitor.speed_share > 0.6

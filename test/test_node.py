@@ -21,8 +21,8 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from pi_control import Controller
-from pi_control.control.settings import PARAMETERS
-from pi_control.ros.messages import trajectory_point
+from pi_control.ros.io.messages import trajectory_point
+from pi_control.settings.parsing import PARAMETERS
 
 
 def test_it_swings_up_and_reports(bench):
@@ -266,7 +266,7 @@ def test_an_arm_takes_every_kind_of_goal_and_saves_its_model(make_bench, tmp_pat
     assert bench.call(Trigger, "save_model").success
     loaded = Controller.from_config("puma560")
     loaded.load(path)
-    assert len(loaded.pilot.library.controllers) >= 2
+    assert len(loaded._mpc.library.controllers) >= 2
     assert bench.call(Trigger, "reset_model").success
     assert bench.call(Trigger, "rollback_model").success
     path.unlink()

@@ -1,5 +1,6 @@
 """Whatever fails, the rig is stopped: seen from another process."""
 
+import os
 import signal
 import sys
 import time
@@ -12,22 +13,29 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64MultiArray
 
 from pi_control import Controller
+from pi_control.ros.io.outputs import SegmentOutput
 
 FAILING_STEP = """
 import itertools, sys
 from pi_control.cli.main import main
-from pi_control.control.pilot import Pilot
-steer, calls = Pilot.steer, itertools.count()
-Pilot.steer = lambda *arguments: steer(*arguments) if next(calls) < 40 else 1 / 0
+from pi_control.control.mpc import RecedingHorizon
+steer, calls = RecedingHorizon.steer, itertools.count()
+RecedingHorizon.steer = lambda *arguments: steer(*arguments) if next(calls) < 40 else 1 / 0
 sys.exit(main())
 """
 HANGING_SEND = """
 import itertools, sys, time
 from pi_control.cli.main import main
-from pi_control.ros.outputs import EffortOutput
+from pi_control.ros.io.outputs import EffortOutput
 send, calls = EffortOutput.send, itertools.count()
 EffortOutput.send = lambda *arguments: (next(calls) == 60 and time.sleep(2.5), send(*arguments))
 sys.exit(main())
+"""
+FAILING_COST = """
+import pathlib
+def fence(q, v, u):
+    assert not pathlib.Path(__file__).with_name("broken").exists()
+    return 30.0 * (q[:, :1] - 0.5).clip(0.0)
 """
 P_GAINS, D_GAINS = [1500, 3000, 1500, 150, 150, 150], [80, 120, 40, 6, 6, 6]
 
@@ -257,6 +265,26 @@ def test_a_trajectory_controller_outlives_our_host(make_bench):
     assert (travel > -0.1).all() and (travel < 0.2 * bench.plant.robot.max_velocity).all()
 
 
+def test_a_segment_gives_the_rigs_pid_no_spike(bench):
+    gains = {f"joint{j + 1}": {"p_gain": P_GAINS[j], "d_gain": D_GAINS[j]} for j in range(6)}
+    controller = Controller.from_config("puma560", joint=gains)
+    output, rest = SegmentOutput(bench.node, controller.robot, controller.settings), np.zeros(6)
+    rig = TrajectoryController(P_GAINS, D_GAINS)
+    rig.accept(output._message(rest, 0.0, PUMA_POSE + 0.002, rest, rest), 0.0, PUMA_POSE, rest)
+    efforts = [rig.effort(t, PUMA_POSE, rest) for t in np.arange(0.0, 0.02, 1e-4)]
+    np.testing.assert_allclose(np.abs(efforts).max(axis=0), 0.002 * np.array(P_GAINS))
+
+
+def test_a_cost_named_in_the_config_acts_and_its_failure_stops_the_rig(bench, monkeypatch):
+    (bench.folder / "my_costs.py").write_text(FAILING_COST)
+    monkeypatch.setenv("PYTHONPATH", str(bench.folder), prepend=os.pathsep)
+    bench.activate(goal=[1.0, 0.0], costs=["my_costs:fence"])
+    bench.holds([0.5, 0.0], 0.1)
+    (bench.folder / "broken").touch()
+    bench.until(lambda: "'my_costs:fence' failed" in bench.message)
+    assert_cart_stopped(bench)
+
+
 def test_measured_effort_is_learned_from_only_when_asked(make_bench):
     """The drive delivers half of what it is sent, and reports what it delivers."""
     bench = make_bench("cartpole", mass_error=0.0)
@@ -275,4 +303,4 @@ def test_measured_effort_is_learned_from_only_when_asked(make_bench):
     bench.until(path.exists)
     controller = Controller.from_config("cartpole")
     controller.load(path)
-    assert controller.model.mass_matrix(np.zeros(2))[0, 0] == pytest.approx(1.0, abs=0.25)
+    assert controller._model.mass_matrix(np.zeros(2))[0, 0] == pytest.approx(1.0, abs=0.25)

@@ -41,7 +41,7 @@ def test_an_install_is_whole_and_finds_its_own_files(tmp_path, build):
         assert files(prefix / "share/pi_control" / folder) == files(ROOT / folder)
     assert (prefix / "share/ament_index/resource_index/packages/pi_control").exists()
 
-    code = "import pi_control.control.config as c; print(c.find_config('puma560'))"
+    code = "import pi_control.settings.files as c; print(c.find_config('puma560'))"
     paths = f"{package.parent}:{os.environ.get('PYTHONPATH', '')}"
     environment = {**os.environ, "PYTHONPATH": paths}
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)

@@ -11,10 +11,10 @@ from std_msgs.msg import Float64MultiArray, MultiArrayDimension
 
 from pi_control import InputError
 from pi_control.cli.main import main
-from pi_control.recordings import csv_file
-from pi_control.recordings.fitting import fit, hold_out, offline_controller
-from pi_control.recordings.learned import joint_lessons
-from pi_control.recordings.reading import read_recording
+from pi_control.recordings.evaluation.fitting import fit, hold_out, offline_controller
+from pi_control.recordings.readers import csv_file
+from pi_control.recordings.readers.reading import read_recording
+from pi_control.recordings.report.learned import joint_lessons
 
 COULOMB, VISCOUS, SPRING = (0.3, 0.4, 1.0, 0.6), (0.2, 0.3, 2.0, 0.4), (1.5, 0.0, 0.0, 0.0)
 HEADER = ",".join(titles(ARM_JOINTS))
@@ -217,8 +217,8 @@ def test_a_fit_finds_the_delay_the_friction_and_the_spring(controller, rows, tmp
     assert not result.problems
     assert errors < 0.2 * urdf_errors
     assert result.forecasts.held.mean() > 0.9
-    assert learner.tracker.delay.delay_s == pytest.approx(0.01, abs=0.003)
-    lessons = joint_lessons(learner, learner.learner.snapshot().memory.snapshot())
+    assert learner.status.delay_s == pytest.approx(0.01, abs=0.003)
+    lessons = joint_lessons(learner, learner._learner.snapshot().memory.snapshot())
     np.testing.assert_allclose([x.coefficients[0] for x in lessons], COULOMB, rtol=0.35)
     elbow = lessons[0].residual
     slope = np.diff(np.interp([-0.2, 0.2], elbow.x, elbow.mean))[0] / 0.4

@@ -37,7 +37,7 @@ def test_the_puma_has_the_geometry_and_energy_of_its_dh_table():
     for q in controller.robot.sample_positions(5):
         gravity = [(chain(q + h)[1] - chain(q - h)[1]) / 2e-6 for h in 1e-6 * np.eye(6)]
         np.testing.assert_allclose(controller.end_effector.pose(q), chain(q)[0], atol=1e-8)
-        np.testing.assert_allclose(controller.model.holding_effort(q), gravity, atol=1e-5)
+        np.testing.assert_allclose(controller._model.holding_effort(q), gravity, atol=1e-5)
 
 
 @pytest.mark.parametrize("compensated", [False, True])
@@ -71,10 +71,10 @@ def test_other_joints_are_locked_and_keep_their_mass():
         + "</robot>",
     )
     bare, handed = arm(), arm(robot_description=tree)
-    extra = handed.model.holding_effort(np.zeros(4)) - bare.model.holding_effort(np.zeros(4))
+    extra = handed._model.holding_effort(np.zeros(4)) - bare._model.holding_effort(np.zeros(4))
     assert extra[0] == pytest.approx(-9.81 * 1.0 * (0.3 + 0.1 + 0.3 + 0.15), rel=1e-5)
     folded = arm(robot_description=tree, joint={"grip": {"locked_position": np.pi / 2}})
-    extra = folded.model.holding_effort(np.zeros(4)) - handed.model.holding_effort(np.zeros(4))
+    extra = folded._model.holding_effort(np.zeros(4)) - handed._model.holding_effort(np.zeros(4))
     assert extra[0] == pytest.approx(9.81 * 0.5 * 0.15, rel=1e-4)
     with pytest.raises(InputError, match="'follow' mimics 'grip'"):
         arm(robot_description=tree, joints=[*ARM_JOINTS, "follow"])

@@ -3,28 +3,23 @@ import pytest
 from rigs import PUMA_POSE, UPRIGHT, Loop, arm, plant_for, simulated
 
 from pi_control import Controller, InputError
-from pi_control.control.limits import clamp_effort
-from pi_control.control.samples import SampleAssembler
+from pi_control.estimation.samples import SampleAssembler
+from pi_control.safety.limits import clamp_effort
 
 
 def run_stop(loop, seconds, blind=False):
-    stop, efforts = loop.controller.stop(0.02), []
-    for k in range(round(seconds / 0.02)):
-        if not blind:
-            stop.sense(loop.t + 0.02 * k, *loop.plant.measure())
-        efforts.append(stop.step(0.02 * k))
-        loop.plant.advance(efforts[-1], 0.02)
-    return stop, np.array(efforts)
+    loop.controller.stop(t=loop.t)
+    return np.array(loop.run(seconds, blind=blind).efforts[-round(seconds / 0.02) :])
 
 
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_moving_cart_is_braked_then_gets_exactly_zero(blind):
     loop = Loop(*simulated("cartpole", goal=[-1.5, 0])).run(3.0).run(0.4, [1.5, 0])
     assert loop.plant.v[0] > 1.5
-    stop, efforts = run_stop(loop, 2.0, blind)
-    assert stop.finished
+    efforts = run_stop(loop, 2.0, blind)
+    assert loop.controller.stopped
     assert not efforts[49:].any()
-    assert abs((loop.controller.model.mass_matrix(loop.plant.q) @ loop.plant.v)[0]) < 0.35
+    assert abs((loop.controller._model.mass_matrix(loop.plant.q) @ loop.plant.v)[0]) < 0.35
     assert abs(loop.plant.q[0]) < 1.0
 
 
@@ -32,8 +27,8 @@ def test_a_moving_cart_is_braked_then_gets_exactly_zero(blind):
 def test_a_moving_arm_is_stopped_and_held(blind):
     loop = Loop(*simulated("puma560")).wander(2.0, PUMA_POSE).run(0.2, PUMA_POSE + 0.7)
     start = loop.plant.q.copy()
-    stop, efforts = run_stop(loop, 4.0, blind)
-    assert stop.holds
+    efforts = run_stop(loop, 4.0, blind)
+    assert loop.controller.stopped
     assert np.abs(loop.plant.q - start).max() < 0.5
     assert np.abs(loop.plant.v).max() < 0.01
     assert abs(efforts[-1, 1]) > 20
@@ -42,9 +37,9 @@ def test_a_moving_arm_is_stopped_and_held(blind):
 def test_a_held_arm_keeps_the_weight_that_its_model_misses_when_the_state_stops():
     controller = arm()
     loop = Loop(controller, plant_for(controller, mass_error=0.0, payload_mass=0.1)).run(0.02)
-    stop, efforts = run_stop(loop, 4.0)
-    assert np.abs(efforts[-1] - controller.model.holding_effort(loop.plant.q)).max() > 0.2
-    blind = [stop.step(4.0 + 0.02 * k) for k in range(100)]
+    efforts = run_stop(loop, 4.0)
+    assert np.abs(efforts[-1] - controller._model.holding_effort(loop.plant.q)).max() > 0.2
+    blind = [controller.step(loop.t + 0.02 * k, None, None) for k in range(100)]
     np.testing.assert_allclose(blind[-1], efforts[-1], atol=0.05)
 
 
@@ -52,8 +47,34 @@ def test_an_arm_that_supports_itself_is_damped_then_gets_zero():
     controller = arm(gravity_compensated=True)
     loop = Loop(controller, plant_for(controller)).run(1.0).run(0.3, [1.0, 1.0, 0.1, 1.0])
     assert np.abs(loop.plant.v).max() > 0.5
-    assert not run_stop(loop, 1.2)[1][49:].any()
+    assert not run_stop(loop, 1.2)[49:].any()
     assert np.abs(loop.plant.v).max() < 0.2
+
+
+def test_a_late_sample_is_ridden_out_and_a_lost_one_stops_the_rig():
+    loop = Loop(*simulated("cartpole", goal=[-1.5, 0])).run(3.0).run(0.3, [1.5, 0])
+    assert not loop.run(0.14, blind=True).run(0.02).controller.fault
+    assert loop.plant.v[0] > 1.5
+    assert "The state is 0.16 s old" in loop.run(1.5, blind=True).controller.fault
+    assert loop.controller.stopped and not loop.efforts[-1].any()
+    assert not np.any(loop.run(0.5).efforts[-25:])  # the fault latches
+    loop.controller.reset()
+    assert np.any(loop.run(0.1).efforts[-5:]) and not loop.controller.fault
+
+
+def test_before_any_sample_the_effort_in_force_stays():
+    controller = arm()
+    controller.reset([1.0, 2.0, 3.0, 4.0])
+    for k in range(20):
+        np.testing.assert_array_equal(controller.step(k / 50, None, None), [1, 2, 3, 4])
+        assert bool(controller.fault) == (k / 50 > controller.settings.state_timeout)
+
+
+def test_samples_that_are_never_believed_count_as_lost():
+    loop = Loop(*simulated("puma560")).run(0.5)
+    for k in range(10):
+        loop.controller.step(loop.t + k / 50, loop.plant.q + 20.0, None)
+    assert "make jumps" in loop.controller.fault
 
 
 def test_the_cart_keeps_to_a_short_rail():
@@ -65,10 +86,10 @@ def test_the_cart_keeps_to_a_short_rail():
 
 def test_the_guard_keeps_the_rail_when_the_plan_does_not():
     loop = Loop(*simulated("cartpole")).run(3.0)
-    loop.controller.pilot.steer = lambda t, _, start, *rest: law._replace(
+    loop.controller._mpc.steer = lambda t, _, start, *rest: law._replace(
         time=t, state=start.state[:4]
     )
-    law = loop.controller._law._replace(effort=np.array([10.0]))
+    law = loop.controller._policy._replace(effort=np.array([10.0]))
     loop.controller.tune(expect_contact=True)
     assert 1.8 < np.max(loop.run(3.0).positions, axis=0)[0] < 1.999
 
@@ -80,7 +101,7 @@ def test_speed_and_effort_rate_limits_hold_through_goals_tuning_and_refits():
     loop.controller.forget()
     loop.wander(2.0, PUMA_POSE, 1, 0.8)
     robot = loop.controller.robot
-    efforts = np.vstack([loop.efforts, run_stop(loop, 1.0)[1]])
+    efforts = np.vstack([list(loop.efforts), run_stop(loop, 1.0)])
     assert (np.abs(np.diff(efforts, axis=0)) <= 0.02 * robot.max_effort_rate + 1e-9).all()
     assert (np.abs(loop.velocities) < 1.05 * robot.max_velocity).all()
 
@@ -117,15 +138,15 @@ def test_an_impossible_jump_is_neither_learned_nor_acted_on():
         effort = clean.step(k / 50, q, v)
         np.testing.assert_array_equal(lied_to.step(k / 50, q, v), effort)
         plant.advance(effort, 0.02)
-    assert lied_to.tracker.unused["impossible jump"] == 29
+    assert lied_to.status.unused["impossible jump"] == 29
 
 
 def test_time_going_back_drops_the_plan_and_keeps_the_model():
     loop = Loop(*simulated("cartpole")).run(3.0)
-    weights, loop.t = loop.controller.model.step.weights.copy(), 0.0
+    weights, loop.t = loop.controller._model.step.weights.copy(), 0.0
     loop.plant.reset()
     loop.run(0.1)
-    np.testing.assert_array_equal(loop.controller.model.step.weights, weights)
+    np.testing.assert_array_equal(loop.controller._model.step.weights, weights)
     assert abs(loop.controller.robot.difference(loop.run(3.0).plant.q, UPRIGHT)[1]) < 0.1
 
 
@@ -133,7 +154,7 @@ def test_samples_at_a_limit_are_not_learned():
     controller = Controller.from_config("cartpole")
     for k in range(50):
         controller.observe(k / 50, [2.0, 0.0], [0.0, 0.0], [10.0])
-    assert controller.learner.snapshot().windows_seen == 0
+    assert controller._learner.snapshot().windows_seen == 0
 
 
 @pytest.mark.parametrize(
@@ -202,4 +223,4 @@ def test_no_stream_of_messages_yields_a_bad_effort(rig, seed):
                 controller.reset()
     assert len(efforts) > 200
     assert (np.abs(efforts) <= controller.robot.max_effort).all()
-    assert np.isfinite(controller.model.posterior.weights).all()
+    assert np.isfinite(controller._model.posterior.weights).all()

@@ -5,7 +5,6 @@ import pytest
 from rigs import PUMA_POSE, UPRIGHT, Loop, arm, observe_wiggles, plant_for, reach, simulated
 
 from pi_control import Controller, InputError
-from pi_control.robot.batch import Places
 from pi_control.robot.kinematics import Frame
 from pi_control.solvers.sampling import Sampler
 
@@ -21,12 +20,12 @@ def clearance(plant, positions, sphere):
 
 def assert_samples_follow_the_model(controller, x, efforts):
     controller.tune(sampling_noise=0.0)
-    sampler = Sampler(controller.pilot.sampling_problem(), len(efforts), 11)
+    sampler = Sampler(controller.sampling_problem(), len(efforts), 11)
     sampler.controls = efforts
     paths = sampler.draw(x, keep_paths=True).paths
     expected, n = [x], len(x) // 2
     for effort in efforts:  # not `predict`, whose mean also depends on the spread
-        a = controller.model.local(expected[-1], effort, np.zeros(n), 0.02).acceleration
+        a = controller._model.local(expected[-1], effort, np.zeros(n), 0.02).acceleration
         q, v = np.split(expected[-1], 2)
         expected.append(np.append(q + 0.02 * v + 0.0002 * a, v + 0.02 * a))
     expected = np.array(expected)
@@ -37,7 +36,7 @@ def assert_samples_follow_the_model(controller, x, efforts):
 def test_samples_follow_the_learned_cart_pole(prior):
     controller, plant = simulated("cartpole", prior=prior, refit_period=3600)
     observe_wiggles(controller, plant, 2.0)
-    assert controller.model.posterior.held[0] > 5
+    assert controller._model.posterior.held[0] > 5
     efforts = 3 * np.sin(np.arange(15) / 3)[:, None]
     assert_samples_follow_the_model(controller, np.array([0.1, 0.4, 0.5, -1.0]), efforts)
 
@@ -46,7 +45,7 @@ def test_samples_follow_an_arm_whose_joints_are_out_of_order():
     controller = arm()
     loop = Loop(controller, plant_for(controller, coulomb=(0.3,))).run(0.6, [0.5, 0.4, 0.1, -0.3])
     x = np.append(loop.plant.q, [0.3, -0.2, 0.1, 0.4])
-    efforts = controller.model.holding_effort(x[:4]) + np.outer(
+    efforts = controller._model.holding_effort(x[:4]) + np.outer(
         np.arange(10), [0.1, 0.2, -0.2, 0.2]
     )
     assert_samples_follow_the_model(controller, x, efforts)
@@ -57,26 +56,25 @@ def test_batched_places_match_forward_kinematics(link):
     robot = arm().robot
     frame, poses = Frame(robot, link), robot.sample_positions(9)
     expected = np.array([frame.pose(q)[:3, 3] for q in poses])
-    assert Places(robot, frame)(poses) == pytest.approx(expected, abs=1e-12)
-    assert Places(robot, frame)(poses[:1]) == pytest.approx(expected[:1], abs=1e-12)
+    assert frame.positions(poses) == pytest.approx(expected, abs=1e-12)
+    assert frame.positions(poses[:1]) == pytest.approx(expected[:1], abs=1e-12)
 
 
-def test_the_keep_out_gradient_matches_differences():
-    keep_out = arm(keep_out=[[0.6, 0, 0, 0.4], [0.5, 0.3, 0, 0.5]]).pilot.keep_out
+def test_the_keep_out_jacobian_matches_differences():
+    (keep_out,) = arm(keep_out=[[0.6, 0, 0, 0.4], [0.5, 0.3, 0, 0.5]])._mpc.objective.keep_out
     rng = np.random.default_rng(0)
-    states, change = rng.normal(0, 0.2, (6, 12)), rng.normal(0, 1e-6, (6, 12))
-    slope = (keep_out.derivatives(states)[:, 4] * change[:, :4]).sum()
-    assert slope != 0
-    assert keep_out.value(states + change) - keep_out.value(states - change) == pytest.approx(
-        2 * slope, rel=1e-5
-    )
+    (q, v, u), change = rng.normal(0, 0.2, (3, 6, 4)), rng.normal(0, 1e-6, (6, 4))
+    slope = np.einsum("rki,ri->rk", keep_out.jacobian(q, v, u)[..., :4], change)
+    assert slope.any()
+    difference = keep_out.residual(q + change, v, u) - keep_out.residual(q - change, v, u)
+    assert difference == pytest.approx(2 * slope, rel=1e-5)
 
 
 def test_sampling_swings_up_the_cart_pole():
     controller, plant = simulated("cartpole", solver="sampling", refit_period=3600)
     assert reach(controller, plant, UPRIGHT, 4.0).success_s
-    assert 5 <= controller.pilot.diagnostics()["effective_sample_size"] <= 125
-    assert not controller.pilot.plan.policy.gains.any()
+    assert 5 <= controller.diagnostics()["effective_sample_size"] <= 125
+    assert not controller.plan.policy.gains.any()
 
 
 @pytest.mark.parametrize("solver", ["forward_backward", "sampling"])
@@ -86,7 +84,7 @@ def test_both_solvers_keep_out_and_only_sampling_gets_round(solver):
     trial = reach(controller, plant, GOAL, 5.0 if solver == "sampling" else 2.0)
     assert clearance(plant, trial.positions, SPHERE) > 0.01
     assert trial.distances_m[-1] < 0.002 if solver == "sampling" else trial.distances_m[-1] > 0.4
-    reported = controller.pilot.diagnostics()["keep_out_clearance_m"]
+    reported = controller.diagnostics()["keep_out_clearance_m"]
     assert reported == pytest.approx(clearance(plant, [plant.q], SPHERE), abs=0.01)
     assert not controller.fault
 

@@ -29,11 +29,11 @@ def test_predictions_after_loading_are_identical_and_learning_goes_on(tmp_path, 
             *(getattr(c.predict(*PROBE), key) for c in (loaded, loop.controller))
         )
     np.testing.assert_equal(
-        loaded.pilot.library.controllers, loop.controller.pilot.library.controllers
+        loaded._mpc.library.controllers, loop.controller._mpc.library.controllers
     )
     loop.plant.reset()
     Loop(loaded, loop.plant).run(1.0)
-    assert loaded.learner.refits_installed + loaded.learner.refits_rejected
+    assert loaded._learner.refits_installed + loaded._learner.refits_rejected
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
@@ -49,8 +49,8 @@ def test_a_version_1_file_opens_whole(tmp_path):
     with np.load(DATA / "cartpole_v1.pimodel") as old, np.load(tmp_path / "again") as new:
         for name in set(old) - {"header"}:
             np.testing.assert_array_equal(new[name], old[name], name)
-    assert len(controller.pilot.library.controllers) == 1
-    assert controller.learner.snapshot().memory.count == expected["memory_rows"]
+    assert len(controller._mpc.library.controllers) == 1
+    assert controller._learner.snapshot().memory.count == expected["memory_rows"]
 
 
 @pytest.mark.parametrize("damage", ["truncated", "flipped", "text"])

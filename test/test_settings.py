@@ -3,7 +3,8 @@ import pytest
 from rigs import ARM, Loop, simulated
 
 from pi_control import Controller, InputError
-from pi_control.control.settings import JOINT_PARAMETERS, PARAMETERS
+from pi_control.settings.controller import JOINT_PARAMETERS
+from pi_control.settings.parsing import PARAMETERS
 
 CONFIG = """/**:
   ros__parameters:
@@ -93,7 +94,7 @@ def test_tuning_acts_at_once_and_keeps_the_warm_start():
     for loop in (same, tuned, untouched):
         loop.run(0.02)
     assert same.efforts[-1] == untouched.efforts[-1]
-    assert tuned.controller.pilot.plan.knots == 55
+    assert tuned.controller.plan.knots == 55
     assert 0 < abs(tuned.efforts[-1] - untouched.efforts[-1]) < 0.5
 
 

@@ -4,18 +4,17 @@ import numpy as np
 from recorded import Waver
 from rigs import Loop, arm, plant_for
 
-from pi_control.control.onlooker import Onlooker
-from pi_control.control.samples import Sample
+from pi_control.control.shadow import ShadowController
+from pi_control.estimation.samples import Sample
 from pi_control.recordings.bag_writer import write_bag
 from pi_control.recordings.journal import Journal
-from pi_control.recordings.reading import read_recording
-from pi_control.recordings.steps import Steps
-from pi_control.robot.ellipsoids import position_ellipsoid
-from pi_control.robot.kinematics import rotation_matrix
+from pi_control.recordings.readers.reading import read_recording
+from pi_control.recordings.readers.steps import Steps
+from pi_control.robot.kinematics import position_ellipsoid, rotation_matrix
 
 
 def test_advice_leaves_no_trace_in_what_is_learned():
-    onlooker, observer = Onlooker(arm(goal=[0.5, 0.5, 0.1, 0.5])), arm()
+    shadow, observer = ShadowController(arm(goal=[0.5, 0.5, 0.1, 0.5])), arm()
     plant = plant_for(observer, coulomb=(0.5,))
     waver, advice = Waver(plant.robot, plant.q.copy()), []
     for k in range(80):
@@ -24,14 +23,14 @@ def test_advice_leaves_no_trace_in_what_is_learned():
         if k == 0:
             observer.reset(effort)
         observer.observe(t, q, v, effort)
-        onlooker.take_effort(t, effort)
-        onlooker.take_sample(Sample(t, q, v, v))
-        advice.append(onlooker.advise(t + 0.001, lambda: True)[0] - effort)
+        shadow.take_effort(t, effort)
+        shadow.take_sample(Sample(t, q, v, v))
+        advice.append(shadow.advise(t + 0.001, lambda: True)[0] - effort)
         plant.advance(effort, 0.005)
-    learned, prior = observer.model.step.weights, onlooker.bare.model.step.weights
+    learned, prior = observer._model.step.weights, shadow.bare._model.step.weights
     assert np.abs(advice).max() > 1.0
     assert np.abs(learned - prior).max() > 0.01
-    np.testing.assert_allclose(onlooker.controller.model.step.weights, learned, atol=1e-6)
+    np.testing.assert_allclose(shadow.controller._model.step.weights, learned, atol=1e-6)
 
 
 def test_a_journal_keeps_its_last_seconds_and_reads_back(tmp_path):

@@ -10,7 +10,7 @@ DT = 0.002  # so short that the rigid body is all but linear over a step
 
 def cart(coulomb):
     """A function from (q, v, u) and σ to the cart-pole's accelerations and their Jacobian."""
-    model = Controller.from_config("cartpole").model
+    model = Controller.from_config("cartpole")._model
     rigid = len(model.step.basis.rigid_columns)
     model.step.weights[rigid : rigid + 2] = coulomb, 0.0
     unlimited = EffortLimits(np.full(1, np.inf), np.full(1, np.inf))
@@ -57,6 +57,6 @@ def test_the_parameter_makes_a_plan_end_at_the_stop_that_it_cannot_avoid():
     def farthest(smoothing):
         controller = Controller.from_config("cartpole", smoothing=smoothing)
         controller.step(0.0, [1.8, 0.0], [4.0, 0.0])
-        return controller.pilot.plan.path.states[:, 0].max()
+        return controller.plan.path.states[:, 0].max()
 
     assert farthest(0.0) > 2.15 and 1.99 < farthest(0.05) < 2.04

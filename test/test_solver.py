@@ -8,35 +8,34 @@ import torch
 from rigs import UPRIGHT, arm, simulated
 
 from pi_control import Controller
-from pi_control.control.objective import build_cost
+from pi_control.costs.acceleration import Acceleration
+from pi_control.costs.bounds import Bounds
+from pi_control.costs.cost import Cost
+from pi_control.costs.effort import Effort
+from pi_control.costs.residual import Residual
+from pi_control.costs.term import empty_quadratic
+from pi_control.costs.tracking import Tracking, discount
 from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.robot.robot import Layout
 from pi_control.solvers.box_qp import empty_box_qp, solve_box_qp
-from pi_control.solvers.control_cost import adapt_control_cost
-from pi_control.solvers.costs import Cost, discount, empty_expected_cost, expect, path_cost
-from pi_control.solvers.forward_backward import ForwardBackward
-from pi_control.solvers.plan import Problem
-from pi_control.solvers.sweep import empty_sweep, sweep
+from pi_control.solvers.forward_backward.control_cost import adapt_control_cost
+from pi_control.solvers.forward_backward.solver import ForwardBackward
+from pi_control.solvers.forward_backward.sweep import sweep
+from pi_control.solvers.plan import PlanningProblem
+from pi_control.solvers.riccati import empty_riccati
 
 N, M, DT = 2, 2, 0.05
+LAYOUT = Layout(slice(0, 2), slice(2, 4), slice(4, 6), slice(0, 4), 6)
 UNLIMITED = EffortLimits(np.full(M, 1e9), np.full(M, np.inf))
 
 
-def quadratic_cost(knots, **changes):
-    cost = Cost(
-        reference=np.zeros((knots + 1, 3 * N)),
-        state=np.array([2.0, 1.0, 0.3, 0.1]),
-        effort=np.array([0.05, 0.2]),
-        effort_change=np.zeros(M),
-        acceleration=np.zeros(N),
-        limit=np.zeros(2 * N),
-        low=np.full(2 * N, -np.inf),
-        high=np.full(2 * N, np.inf),
-        wraps=np.zeros(2 * N, dtype=bool),
-        dt=DT,
-        terminal_s=1.0,
-        temperature=0.1,
-    )
-    return cost._replace(**changes)
+STATE_WEIGHTS, EFFORT_WEIGHTS = np.array([2.0, 1.0, 0.3, 0.1]), np.array([0.05, 0.2])
+
+
+def quadratic_cost(knots, *others, change=(0.0, 0.0), wraps=(False,) * 4, reference=None):
+    tracking = Tracking(STATE_WEIGHTS, np.array(wraps), 1.0, 0.1)
+    reference = np.zeros((knots + 1, 3 * N)) if reference is None else reference
+    return Cost((tracking, Effort(EFFORT_WEIGHTS, np.array(change)), *others), reference, DT)
 
 
 def linear_path(jacobian, start, efforts):
@@ -52,10 +51,13 @@ def linear_path(jacobian, start, efforts):
 def swept(cost, path, order=2, damping=0.0, limits=UNLIMITED, covariances=None):
     knots = len(path.accelerations)
     _, policy, spread = empty_rollout(knots, N, M)
-    expected, work = empty_expected_cost(knots, N), empty_sweep(N, M)
-    expect(cost, spread.covariances if covariances is None else covariances, expected)
+    covariances = spread.covariances if covariances is None else covariances
+    expected = cost.knots(covariances, np.zeros((knots + 1, 2 * N, 2 * N)))
+    work, quadratic = empty_riccati(2 * N, M), empty_quadratic(knots, N, M)
+    cost.tracking.expect(expected)
+    cost.expand(path, expected, quadratic)
     control_costs = np.tile(damping * np.eye(M), (knots, 1, 1))
-    saving = sweep(work, cost, expected, control_costs, limits, path, order, policy)
+    saving = sweep(work, quadratic, DT, control_costs, limits, path, order, policy)
     return policy, work, expected, saving
 
 
@@ -64,8 +66,8 @@ def test_the_sweep_solves_the_riccati_equation():
     jacobian, cost = rng.normal(size=(N, 2 * N + M)), quadratic_cost(400)
     lift = np.vstack([DT**2 / 2 * np.eye(N), DT * np.eye(N)])
     a = np.eye(2 * N) + DT * np.eye(2 * N, k=N) + lift @ jacobian[:, : 2 * N]
-    b, r = lift @ jacobian[:, 2 * N :], DT * np.diag(cost.effort)
-    riccati = scipy.linalg.solve_discrete_are(a, b, DT * np.diag(cost.state), r)
+    b, r = lift @ jacobian[:, 2 * N :], DT * np.diag(EFFORT_WEIGHTS)
+    riccati = scipy.linalg.solve_discrete_are(a, b, DT * np.diag(STATE_WEIGHTS), r)
     gains = -np.linalg.solve(r + b.T @ riccati @ b, b.T @ riccati @ a)
     policy, work, _, _ = swept(cost, linear_path(jacobian, np.zeros(2 * N), np.zeros((400, M))))
     np.testing.assert_allclose(policy.gains[0, :, : 2 * N], gains, rtol=1e-6)
@@ -77,8 +79,9 @@ def test_one_sweep_reaches_the_optimum_with_every_quadratic_term():
     jacobian, start = rng.normal(size=(N, 2 * N + M)), rng.normal(size=2 * N)
     cost = quadratic_cost(
         knots,
-        effort_change=np.array([0.3, 0.1]),
-        acceleration=np.array([0.02, 0.05]),
+        Acceleration(np.array([0.02, 0.05])),
+        Residual("mixed", LAYOUT, lambda q, v, u: q - 0.3 * v[:, ::-1] + 0.2 * u + 1.0),
+        change=(0.3, 0.1),
         reference=rng.normal(size=(knots + 1, 3 * N)),
     )
     path = linear_path(jacobian, start, rng.normal(size=(knots, M)))
@@ -89,11 +92,11 @@ def test_one_sweep_reaches_the_optimum_with_every_quadratic_term():
         efforts[k] = path.states[k + 1, 2 * N :] + policy.corrections[k] + policy.gains[k] @ error
 
     def total(flat):
-        return path_cost(cost, expected, linear_path(jacobian, start, flat.reshape(knots, M)))
+        return cost.value(linear_path(jacobian, start, flat.reshape(knots, M)), expected)
 
     best = scipy.optimize.minimize(total, np.zeros(knots * M), tol=1e-10)
     np.testing.assert_allclose(efforts.ravel(), best.x, atol=1e-4)
-    assert path_cost(cost, expected, path) - saving == pytest.approx(best.fun)
+    assert cost.value(path, expected) - saving == pytest.approx(best.fun)
 
 
 def test_order_one_is_the_gradient_of_the_whole_cost():
@@ -103,11 +106,9 @@ def test_order_one_is_the_gradient_of_the_whole_cost():
     roots = rng.normal(0, 0.1, (knots + 1, 6, 6))
     cost = quadratic_cost(
         knots,
-        effort_change=np.array([0.3, 0.1]),
-        acceleration=np.array([0.02, 0.05]),
-        limit=np.full(4, 5.0),
-        low=np.array([-0.5, -np.inf, -0.8, -9.0]),
-        high=np.array([0.5, np.inf, 0.8, 9.0]),
+        Acceleration(np.array([0.02, 0.05])),
+        Bounds(np.full(4, 5.0), -(high := np.array([0.5, np.inf, 0.8, 9.0])), high),
+        change=(0.3, 0.1),
         wraps=np.array([False, True, False, False]),
     )
     efforts = rng.normal(size=(knots, M))
@@ -115,7 +116,7 @@ def test_order_one_is_the_gradient_of_the_whole_cost():
     policy, _, expected, _ = swept(cost, path, 1, 3.0, covariances=roots @ roots.transpose(0, 2, 1))
 
     def total(flat):
-        return path_cost(cost, expected, linear_path(jacobian, start, flat.reshape(knots, M)))
+        return cost.value(linear_path(jacobian, start, flat.reshape(knots, M)), expected)
 
     gradient = [
         (total(efforts.ravel() + d) - total(efforts.ravel() - d)) / 2e-6
@@ -172,7 +173,7 @@ def test_the_control_cost_follows_the_uncertainty_within_its_bounds():
     rng, limit, temperature = np.random.default_rng(5), np.array([4.0, 9.0]), 0.01
     jacobians, root = np.tile(rng.normal(size=(3, 8)), (3, 1, 1)), rng.normal(size=(3, 3))
     errors, out = np.array([0.0, 1.0, 1e9])[:, None, None] * (root @ root.T), np.zeros((3, 2, 2))
-    adapt_control_cost(jacobians, errors, limit, temperature, (0.1, 5.0), np.zeros((3, 2, 3)), out)
+    adapt_control_cost(jacobians, errors, limit, temperature, (0.1, 5.0), out)
     out *= np.outer(limit, limit)
     inverse = np.linalg.pinv(jacobians[0, :, 6:] * limit)
     spread = inverse @ errors[1] @ inverse.T + temperature * np.eye(2)
@@ -181,14 +182,20 @@ def test_the_control_cost_follows_the_uncertainty_within_its_bounds():
 
 
 def planned(order, sweeps, restarts=False, steps=1, speed=0.0):
-    controller = Controller.from_config("cartpole", temperature=1.0)
-    planner = ForwardBackward(controller.model, np.random.default_rng(0))
-    cost = build_cost(controller.settings, controller.model)
-    cost = cost._replace(reference=np.tile([*UPRIGHT, 0, 0, 0, 0], (61, 1)))
+    controller = Controller.from_config(
+        "cartpole",
+        temperature=1.0,
+        sweep_order=order,
+        sweeps=sweeps,
+        restarts=restarts,
+        propagate_uncertainty=False,
+    )
+    planner = ForwardBackward(controller._model, np.random.default_rng(0))
+    cost = controller._mpc.objective.cost(np.tile([*UPRIGHT, 0, 0, 0, 0], (61, 1)))
     start = Start(np.array([0.0, 0.0, 0.0, speed, 0.0]), np.zeros((5, 5)), np.zeros(2))
     limits = EffortLimits(np.array([10.0]), np.array([np.inf]))
-    problem = Problem(start, cost, limits, order, sweeps, restarts, propagate=False)
-    return [planner.plan(problem, 0).cost for _ in range(steps)][-1]
+    problem = PlanningProblem(start, cost, limits, controller.settings)
+    return [planner.plan(problem, 0, lambda: True).cost for _ in range(steps)][-1]
 
 
 def test_both_orders_descend_and_curvature_gets_further():
@@ -214,8 +221,8 @@ def test_without_budget_the_last_plan_and_its_gains_go_on():
 def test_a_failed_planner_stops_the_rig_and_latches():
     controller, rest = arm(), np.zeros(4)
     holding = controller.step(0.0, rest, rest)
-    controller.model.step.alpha[:] = controller.model.step.weights[:] = np.nan
+    controller._model.step.alpha[:] = controller._model.step.weights[:] = np.nan
     efforts = [controller.step(k / 50, rest, rest) for k in range(1, 20)]
     assert "no finite plan" in controller.fault
-    assert not controller.learner.enabled
+    assert not controller._learner.enabled
     np.testing.assert_allclose(efforts[-1], holding, atol=4.1)

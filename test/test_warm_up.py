@@ -30,7 +30,11 @@ def kernels_loaded_late():
     loop.run(1.0)
     controller.sense(loop.t, plant.q, None, loop.efforts[-1])
     controller.feedback(loop.t)
-    controller.stop(0.1).step(0.0)
+    controller.tune(keep_out=[*controller.end_effector.pose(PUMA_POSE)[:3, 3], 0.1])
+    controller.add_cost("slow", lambda q, v, u: 0.1 * v)
+    assert not loop.run(0.2).controller.fault
+    controller.stop()
+    loop.run(0.1)
     controller.rollback()
     return loaded_kernels() - early
 

@@ -22,8 +22,8 @@ from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from pi_control.numerics.compiled import Array
+from pi_control.ros.io.messages import Inbox, trajectory_point
 from pi_control.ros.isolation import child, private_network
-from pi_control.ros.messages import Inbox, trajectory_point
 
 HERE = Path(__file__).parent
 PARAMETERS: dict[str, Any] = {

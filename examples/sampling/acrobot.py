@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.solvers.sampling import NeuralPolicy, Problem, Sampler, cos, pice, sin
 
 HANGING, STEPS, GRAVITY = [0.0] * 4, 125, 9.81

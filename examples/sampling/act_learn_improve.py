@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from pi_control import Controller
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.sim.plant import Plant
 from pi_control.sim.scenario import Scenario
 from pi_control.solvers.sampling import NeuralPolicy, pice
@@ -38,7 +38,7 @@ controller.set_goal([math.pi])
 rng = np.random.default_rng(SEED)
 scenario = Scenario(mass_error=0.2, viscous=(0.03,), coulomb=(0.03,), cogging=(0.05,))
 plant = Plant(controller.robot, scenario, rng)
-problem = controller.pilot.sampling_problem()  # it follows the model as that learns
+problem = controller.sampling_problem()  # it follows the model as that learns
 policy = NeuralPolicy(problem, features, hidden=(16, 16), seed=SEED)
 
 figure = Figure(figsize=(6, 3), layout="constrained")

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.solvers.sampling import Problem, Sampler
 
 NU, DT, WIDTH = 1.0, 0.25, 0.05  # the targets need some width to be hit at all

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.solvers.sampling import Estimate, LinearPolicy, Problem, Sampler, pice
 
 START, STEPS, Q = 0.5, 200, 10.0

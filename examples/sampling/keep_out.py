@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from pi_control import Controller
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.sim.episodes import build_plant, run_trial
 from pi_control.sim.scenario import load_scenario
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.solvers.sampling import GridPolicy, Problem, Sampler, cos, pice, sin
 
 HANGING, STEPS = [-0.5 * math.pi, 0.0], 150

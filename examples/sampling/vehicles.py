@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
 
 from pi_control.numerics.compiled import Array
-from pi_control.recordings.picture import save_figure
+from pi_control.recordings.report.picture import save_figure
 from pi_control.solvers.sampling import Problem, Sampler
 
 COUNT, RADIUS, SPEED, COLLISION, DT = 6, 4.0, 1.5, 0.5, 0.1

@@ -1,6 +1,7 @@
 """`pi-control check`: listen to a rig, command nothing, and say what would go wrong."""
 
 import argparse
+import contextlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from pi_control.cli.options import overrides
-from pi_control.control.bring_up import Finding
-from pi_control.control.config import load_robot, read_config
-from pi_control.control.settings import Settings, parse_settings
 from pi_control.errors import InputError
-from pi_control.ros.listener import Listener
+from pi_control.estimation.bring_up import Finding
+from pi_control.robot.robot import load_robot
+from pi_control.ros.nodes.listener import Listener
 from pi_control.ros.process import ros_started
+from pi_control.settings.files import read_config
+from pi_control.settings.node import NodeSettings
+from pi_control.settings.parsing import parse_settings
 
 _TIMED_STEPS, _MAX_TIMING_S = 100, 3.0
 _MAX_SECONDS = 600.0
@@ -52,10 +55,9 @@ class _NoRefits(Executor):
         return Future()
 
 
-def _step_time(settings: Settings) -> Finding:
+def _step_time(settings: NodeSettings) -> Finding:
     """Drive a simulated copy of the rig, on the node's compute budget."""
     from pi_control.control.controller import Controller
-    from pi_control.control.goals import JointGoal
     from pi_control.control.warm_up import warm_up
     from pi_control.sim.episodes import build_plant
     from pi_control.sim.scenario import Scenario
@@ -63,8 +65,9 @@ def _step_time(settings: Settings) -> Finding:
     warm_up(settings)
     controller, period_s = Controller(settings, _NoRefits()), 1.0 / settings.rate
     plant = build_plant(settings, controller.robot, Scenario(), settings.seed)
-    if not settings.goal:
-        controller.pilot.set_goal(JointGoal(controller.robot.sample_positions(1)[0]))
+    for q in () if settings.goal else controller.robot.sample_positions(10)[::-1]:
+        with contextlib.suppress(InputError):  # the first that it can hold stays
+            controller.set_goal(q)
     times_s: list[float] = []
     began = 0.0
 

@@ -13,10 +13,11 @@ from pathlib import Path
 from subprocess import Popen
 from typing import Any
 
-from pi_control.cli.task import Task, load_task, overrides
+from pi_control.cli.options import overrides
+from pi_control.cli.task import Task, load_task
 from pi_control.errors import InputError
-from pi_control.ros.demo_observer import DemoObserver
 from pi_control.ros.isolation import child, private_network
+from pi_control.ros.sim.demo_observer import DemoObserver
 from pi_control.sim.episodes import HOLD_S, Referee, Trial
 
 _START_TIMEOUT_S = 300.0  # the first start compiles
@@ -144,7 +145,7 @@ def demo(arguments: argparse.Namespace) -> int:
     status = observer.status
     _say(f"Failed. {failure}" if failure else f"Done after {held_at:.1f} s of motion.")
     if watcher.run.times:
-        from pi_control.recordings.picture import draw_run
+        from pi_control.recordings.report.picture import draw_run
 
         print(
             f"  step time         {float(status['step_time_ms']):.1f} ms median, "

@@ -7,8 +7,8 @@ from pi_control.cli.options import load_recording, load_settings
 from pi_control.control.controller import Controller
 from pi_control.control.warm_up import warm_up
 from pi_control.errors import InputError
-from pi_control.recordings import fitting
-from pi_control.recordings.forecasts import AHEAD_S, Forecasts, rms
+from pi_control.recordings.evaluation import fitting
+from pi_control.recordings.evaluation.forecasts import AHEAD_S, Forecasts, rms
 from pi_control.recordings.recording import Recording
 from pi_control.resources import resolve
 
@@ -46,11 +46,11 @@ def fit(arguments: argparse.Namespace) -> int:
     warm_up(settings)
     result = fitting.fit(controller, lessons, tests)
 
-    delay, rejected = controller.tracker.delay, result.rejected
-    found = f"found, ± {1e3 * delay.spread_s:.1f} ms" if settings.command_delay is None else "given"
-    if delay.spread_s > _VAGUE_DELAY_S:
+    (delay_s, spread_s, *_), rejected = controller.status, result.rejected
+    found = f"found, ± {1e3 * spread_s:.1f} ms" if settings.command_delay is None else "given"
+    if spread_s > _VAGUE_DELAY_S:
         found += ": the efforts have too few steps to show it well"
-    print(f"Command delay  {1e3 * delay.delay_s:.1f} ms ({found})")
+    print(f"Command delay  {1e3 * delay_s:.1f} ms ({found})")
     reasons = "".join(f"\n{count:>13,}  {reason}" for reason, count in rejected.most_common())
     print(f"Rejected       {rejected.total():,}{reasons}\n")
     if len(result.forecasts.errors):

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from pi_control.control.settings import JOINT_PARAMETERS, MAX_JOINTS, PARAMETERS
 from pi_control.errors import InputError
 from pi_control.resources import resolve
-from pi_control.robot.doubts import joint_doubts, link_doubts
 from pi_control.robot.robot import build_robot
 from pi_control.robot.urdf import MOVING_TYPES, UrdfJoint, moving_joints, read_urdf
+from pi_control.robot.urdf_warnings import joint_warnings, link_warnings
+from pi_control.settings.controller import JOINT_PARAMETERS
+from pi_control.settings.parsing import MAX_JOINTS, PARAMETERS
 
 _OFFERED = "rate", "horizon", "acceleration_weight", "end_effector", "use_measured_effort"
 _JOINT_KEYS = "max_effort", "max_velocity", "min_position", "max_position", "rotor_inertia"
@@ -37,10 +38,10 @@ def init(arguments: argparse.Namespace) -> int:
         raise InputError(f"--passive names '{name}', which is not among {joints}.")
     if not actuated:
         raise InputError("--passive names every joint. At least one needs a motor.")
-    blockers, doubts = [], link_doubts(urdf, joints)
-    doubts += [f"joint '{j}' is locked: {why}." for j, why in locked.items() if j not in joints]
+    blockers, warnings = [], link_warnings(urdf, joints)
+    warnings += [f"joint '{j}' is locked: {why}." for j, why in locked.items() if j not in joints]
     try:
-        doubts += joint_doubts(build_robot(urdf, joints, actuated))
+        warnings += joint_warnings(build_robot(urdf, joints, actuated))
     except InputError as error:
         if set(joints) - set(described):
             raise
@@ -58,12 +59,12 @@ def init(arguments: argparse.Namespace) -> int:
         "gravity_compensated": arguments.gravity_compensated,
         "model_path": _quoted(f"{output.stem}.pimodel"),
     }
-    _write_new(output, _config(values, joints, blockers + doubts))
+    _write_new(output, _config(values, joints, blockers + warnings))
     print(f"Wrote {output}, for the joints {', '.join(joints)}.")
-    for heading, findings in (("To fix before it runs", blockers), ("To look at", doubts)):
+    for heading, findings in (("To fix before it runs", blockers), ("To look at", warnings)):
         if findings:
             print("\n- ".join([f"\n{heading}:", *findings]))
-    if not blockers + doubts:
+    if not blockers + warnings:
         print("The URDF shows no defect.")
     print(f"\nNext, try it in simulation: pi-control run {shlex.quote(str(output))}")
     return 0

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from pi_control.control.config import read_config
-from pi_control.control.settings import Settings, parse_settings
 from pi_control.errors import InputError, suggest
 from pi_control.resources import resolve
+from pi_control.settings.files import read_config
+from pi_control.settings.node import NodeSettings
+from pi_control.settings.parsing import parse_settings
 
 if TYPE_CHECKING:
     from pi_control.control.controller import Controller
@@ -34,7 +35,7 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     return {**values, **{name: value for name, value in named.items() if value is not None}}
 
 
-def load_settings(arguments: argparse.Namespace) -> Settings:
+def load_settings(arguments: argparse.Namespace) -> NodeSettings:
     return parse_settings({**read_config(arguments.rig), **overrides(arguments)})
 
 
@@ -42,12 +43,13 @@ def load_recording(
     path: str, arguments: argparse.Namespace, controller: "Controller"
 ) -> "Recording":
     from pi_control.recordings.journal import COMMAND_TOPIC, STATE_TOPIC
-    from pi_control.recordings.reading import read_recording
+    from pi_control.recordings.readers.reading import read_recording
 
     topics = _assignments("--topic", arguments.topic, "commands=/effort_controller/commands")
     for name in set(topics) - {STATE_TOPIC, COMMAND_TOPIC}:
         raise InputError(
             f"--topic cannot set '{name}'. {suggest(name, [STATE_TOPIC, COMMAND_TOPIC])}"
         )
+    settings = load_settings(arguments)
     columns = _assignments("--column", arguments.column, "elbow.effort=tau2")
-    return read_recording(resolve(path), controller.robot, controller.settings, topics, columns)
+    return read_recording(resolve(path), controller.robot, settings, topics, columns)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pi_control.cli.options import load_recording, load_settings
 from pi_control.errors import InputError
-from pi_control.recordings.fitting import offline_controller
-from pi_control.recordings.report import build_report
+from pi_control.recordings.evaluation.fitting import offline_controller
+from pi_control.recordings.report.page import build_report
 from pi_control.resources import resolve
 
 

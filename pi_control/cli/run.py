@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 
 from pi_control.cli.task import load_task
-from pi_control.control.controller import Controller
-from pi_control.control.startup import resumed_controller
+from pi_control.control.controller import Controller, resumed_controller
 from pi_control.control.warm_up import warm_up
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
@@ -54,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         outcome = "failed" if trial.success_s is None else f"held by {trial.success_s:.2f} s"
         print(
             f"trial {len(trials)}: {outcome}, {1e3 * trial.distances_m[-1]:.1f} mm from the goal; "
-            f"{controller.model.posterior.held[0]} points, "
+            f"{controller.diagnostics()['points']} points, "
             f"{1e3 * statistics.median(trial.step_times_s):.1f} ms a step. {controller.fault}"
         )
     succeeded = trials[-1].success_s is not None
@@ -69,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         write_bag(bag, recorder.journal.pages(controller.fault))
     if arguments.picture:
-        from pi_control.recordings.picture import draw_run
+        from pi_control.recordings.report.picture import draw_run
 
         title, tolerance = f"{arguments.rig}: trial {len(trials)}", plant.scenario.tolerance
         draw_run(Path(arguments.picture), title, plant.robot, plant.frame, trials[-1], tolerance)

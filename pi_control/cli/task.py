@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pi_control.cli.options import overrides as overrides
-from pi_control.control.config import load_robot, read_config
-from pi_control.control.settings import Settings, parse_settings
+from pi_control.cli.options import overrides
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
+from pi_control.robot.robot import load_robot
+from pi_control.settings.files import read_config
+from pi_control.settings.node import NodeSettings
+from pi_control.settings.parsing import parse_settings
 from pi_control.sim.episodes import build_plant
 from pi_control.sim.plant import Plant
 from pi_control.sim.scenario import load_scenario
@@ -21,7 +23,7 @@ _REACH = 0.7  # rad or m: how far a goal of our own making lies from the start, 
 @dataclass(frozen=True)
 class Task:
     parameters: dict[str, Any]
-    settings: Settings
+    settings: NodeSettings
     plant: Plant
     goals: Array  # (count, n)
 

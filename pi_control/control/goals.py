@@ -6,10 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
-from pi_control.control.inputs import as_numbers, as_rows
-from pi_control.control.limits import allowed_range
 from pi_control.dynamics.model import LearnedModel
 from pi_control.errors import InputError, raise_problems
+from pi_control.numerics.arguments import as_numbers, as_rows
 from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame, rotation_matrix
 from pi_control.robot.robot import Robot
@@ -62,7 +61,7 @@ def pose_goal(
             raise InputError(f"The orientation {quaternion} must be a quaternion of length 1.")
         rotation = base[:3, :3] @ rotation_matrix(quaternion)
     place = base[:3, :3] @ place + base[:3, 3]
-    return joint_goal(model, frame.solve(place, rotation, near, allowed_range(model.robot)))
+    return joint_goal(model, frame.solve(place, rotation, near, model.robot.allowed_range))
 
 
 class TrajectoryGoal:
@@ -144,7 +143,7 @@ class TrajectoryGoal:
 def _range_problems(robot: Robot, positions: Array) -> list[str]:
     problems = []
     for name, column, low, high in zip(
-        robot.joints, positions.T, *allowed_range(robot), strict=True
+        robot.joints, positions.T, *robot.allowed_range, strict=True
     ):
         outside = column[(column < low - 1e-9) | (column > high + 1e-9)]
         if len(outside):

@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pi_control.control.controller import Controller
-from pi_control.control.inputs import as_numbers, as_rows
-from pi_control.control.limits import allowed_range
 from pi_control.errors import InputError
+from pi_control.numerics.arguments import as_numbers, as_rows
 from pi_control.numerics.compiled import Array
 
 _MAX_START_GAP_M = 0.005
@@ -21,7 +20,7 @@ def joint_path(controller: Controller, points: ArrayLike, q: ArrayLike) -> Array
     """
     robot, frame = controller.robot, controller.end_effector
     q, rows = as_numbers("q", q, robot.joints), as_rows("The points", points, ("x", "y"))
-    pose, bounds, path = frame.pose(q), allowed_range(robot), np.empty((len(rows), len(q)))
+    pose, bounds, path = frame.pose(q), robot.allowed_range, np.empty((len(rows), len(q)))
     if not len(rows) or np.linalg.norm(rows[0] - pose[:2, 3]) > _MAX_START_GAP_M:
         raise InputError(f"'{frame.link}' is at {pose[:2, 3].round(4)}. Start the plan from there.")
     rotation = pose[:3, :3] if len(q) >= 6 else None

@@ -7,8 +7,8 @@ import multiprocessing
 import numpy as np
 
 from pi_control.control.controller import Controller
-from pi_control.control.settings import Settings
 from pi_control.numerics.compiled import cache_folder
+from pi_control.settings.controller import Settings
 
 _STEPS = 12  # enough to learn a window, too few to start a refit
 
@@ -29,7 +29,7 @@ def warm_up(settings: Settings) -> None:
 def _exercise(settings: Settings) -> None:
     """Run every kernel once, on a throwaway controller whose robot stands still."""
     brief = dataclasses.replace(settings, learning=True, horizon=2, rate=50.0, command_delay=None)
-    controller = Controller(brief)
+    controller = Controller(dataclasses.replace(brief, costs=(), keep_out=(0.0, 0.0, 0.0, 0.1)))
     q = controller.robot.sample_positions(1)[0]
     for k in range(_STEPS):
         controller.step(k / brief.rate, q, np.zeros(len(q)))

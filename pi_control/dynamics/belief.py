@@ -7,16 +7,17 @@ the covariance of the errors that are new at each step: Σ = white + sensitivity
 from dataclasses import dataclass
 
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.lanes import WIDTH, load, store
 from pi_control.numerics.linalg import (
     add_gram,
     add_product,
     add_scaled,
     copy_matrix,
     multiply,
+    split,
     symmetrise,
     transpose,
 )
+from pi_control.numerics.simd import WIDTH, load, store
 from pi_control.numerics.structs import Struct
 
 _MAX_VARIANCE = 1e4  # says "anywhere" and keeps an unstable open loop from overflowing
@@ -38,10 +39,10 @@ def empty_belief(joints: int, size: int, weights: int) -> Belief:
 @kernel
 def integrate(state: Array, acceleration: Array, dt: float) -> None:
     """Move (q, v, ...) on by dt, in place."""
-    n = len(acceleration)
-    for j in range(n):
-        state[j] += dt * (state[n + j] + 0.5 * dt * acceleration[j])
-        state[n + j] += dt * acceleration[j]
+    q, v, _ = split(state, len(acceleration))
+    for j in range(len(q)):
+        q[j] += dt * (v[j] + 0.5 * dt * acceleration[j])
+        v[j] += dt * acceleration[j]
 
 
 @kernel
@@ -60,10 +61,11 @@ def advance_covariance(
     covariance: Array, jacobian: Array, noise: Array, dt: float, scratch: Array
 ) -> None:
     """Σ ← F Σ Fᵀ + Σ_f, for an acceleration with `jacobian` (n, s) and covariance `noise`."""
-    for _ in range(2):
+    for side in range(2):
         multiply(jacobian, covariance, scratch)
         _integrate_rows(covariance, scratch, dt)
-        transpose(covariance)
+        if side == 0:  # the result is symmetric
+            transpose(covariance)
     symmetrise(covariance)  # under an unstable F, rounding's asymmetry would grow
     n = len(noise)
     for i in range(n):
@@ -86,9 +88,9 @@ def _replace_effort_rows(gains: Array, rows: Array, scratch: Array) -> None:
 def apply_feedback(belief: Belief, gains: Array) -> None:
     """Replace the last effort by the next, which `gains` (m, s) make a function of w."""
     _replace_effort_rows(gains, belief.sensitivity, belief.sensitivity_rows)
-    for _ in range(2):
-        _replace_effort_rows(gains, belief.white, belief.white_rows)
-        transpose(belief.white)
+    _replace_effort_rows(gains, belief.white, belief.white_rows)
+    transpose(belief.white)
+    _replace_effort_rows(gains, belief.white, belief.white_rows)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The learned model of one robot: a prior, its posterior, and the ways to run them."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,21 +9,22 @@ import numpy as np
 from pi_control.dynamics.belief import empty_belief
 from pi_control.dynamics.priors import Prior, build_prior
 from pi_control.dynamics.rollout import (
+    AffinePolicy,
     EffortLimits,
     Path,
-    Policy,
     Spread,
     Start,
     empty_rollout,
     roll_out,
 )
 from pi_control.dynamics.transition import Transition, empty_transition, settle
-from pi_control.dynamics.validity import Validity
 from pi_control.errors import InputError
 from pi_control.gp.posterior import Posterior, prior_posterior
 from pi_control.numerics.compiled import Array
-from pi_control.robot.rigid_body import RigidBody, supports_itself
+from pi_control.robot.batch import ForwardDynamics
+from pi_control.robot.rigid_body import RigidBody
 from pi_control.robot.robot import Robot
+from pi_control.settings.controller import Settings
 
 
 @dataclass(frozen=True)
@@ -34,45 +36,40 @@ class Prediction:
 
 
 class LearnedModel:
-    def __init__(
-        self,
-        robot: Robot,
-        prior: str,
-        gravity_compensated: bool,
-        max_points: int,
-        saved_prior: Prior | None = None,
-    ) -> None:
+    def __init__(self, robot: Robot, settings: Settings, saved_prior: Prior | None = None) -> None:
+        prior, gravity_compensated = settings.prior, settings.gravity_compensated
         self.robot = robot
         self.n, self.m = n, m = len(robot.joints), len(robot.actuated)
         self.passive = ~np.isin(np.arange(n), robot.actuated)  # (n,) bool
-        loaded = not supports_itself(robot, gravity_compensated=False)
+        loaded, self.layout = robot.bears_weight, robot.layout
         if gravity_compensated and loaded and m < n:
             raise InputError(
                 "`gravity_compensated` is true, but the robot has passive joints and its motors "
                 "carry weight. Turn the robot's own compensation off and set it to false."
             )
-        self.supports_itself = gravity_compensated or not loaded
+        self.supports_itself = robot.supports_itself(gravity_compensated)
         weightless = gravity_compensated and m == n
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
         self.prior = saved_prior or build_prior(prior, robot, self.body, weightless and loaded)
         self.body.set_parameters(self.prior.parameters)
-        self.max_points = max_points
-        self.validity = Validity(self.prior, self.body)
-        posterior = prior_posterior(self.prior.guess, max_points)
+        self.max_points = settings.max_points
+        posterior = prior_posterior(self.prior.guess, self.max_points)
         self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
-        self._belief = empty_belief(n, 2 * n + m, len(posterior.weights))
+        self._belief = empty_belief(n, self.layout.size, len(posterior.weights))
         self._unlimited = EffortLimits(np.full(m, np.inf), np.full(m, np.inf))
-        self._certain = np.zeros((2 * n + m, 2 * n + m))
+        self._certain = np.zeros((self.layout.size,) * 2)
         self.install(posterior, self.prior.guess.weight_mean)
 
     @property
     def posterior(self) -> Posterior:
         return self.step.gp
 
-    def install(self, posterior: Posterior, weights: Array | None = None) -> Array:
-        """Use `posterior` from now on, and after each update of it. Returns the weights in use."""
-        if weights is None:
-            weights = self.validity.nearest_valid(posterior, self.step.weights.copy())
+    @functools.cached_property
+    def forward_dynamics(self) -> ForwardDynamics:
+        return ForwardDynamics(self.body)
+
+    def install(self, posterior: Posterior, weights: Array) -> None:
+        """Use `posterior` at these physically valid `weights`. Call it after each update, too."""
         if posterior is not self.step.gp:
             self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
         self.step.weights[:] = weights
@@ -80,28 +77,12 @@ class LearnedModel:
         if self.prior.basis.knows_drift:
             rigid = weights[: self.prior.lift.shape[1]]
             self.body.set_parameters(self.prior.parameters + self.prior.lift @ rigid)
-        return weights
-
-    def drop_assumed_rotors(self, joints: Array) -> bool:
-        """Take the rotors that nobody gave out of the prior, for `joints` (n,) bool.
-
-        Returns whether there were any. What was learned beside them must then be forgotten.
-        """
-        n, order, prior = self.n, self.robot.order, self.prior
-        assumed = joints * (prior.parameters[-n:] - self.robot.model.armature)[order]
-        if not (prior.basis.knows_inertia and assumed.max() > 1e-12):
-            return False
-        prior.parameters[-n:][order] -= assumed
-        prior.mass_matrices[:] -= np.diag(assumed)
-        self.body.set_parameters(prior.parameters)
-        self.validity = Validity(prior, self.body)
-        return True
 
     def roll_out(
         self,
         start: Start,
         limits: EffortLimits,
-        source: tuple[Path, Policy],
+        source: tuple[Path, AffinePolicy],
         target: tuple[Path, Spread],
         dt: float,
         *,
@@ -131,10 +112,10 @@ class LearnedModel:
                 pass
 
     def local(
-        self, state: Array, effort: Array, offset: Array, dt: float, with_errors: bool = False
+        self, state: Array, effort: Array, disturbance: Array, dt: float, with_errors: bool = False
     ) -> Transition:
         """One step from (q, v) = `state`. The result is valid until the model's next use."""
-        knots = settle(self.step, state, effort, offset, self._certain, dt, with_errors)
+        knots = settle(self.step, state, effort, disturbance, self._certain, dt, with_errors)
         self._answer(knots, with_regressor=with_errors)
         return self.step
 
@@ -143,14 +124,15 @@ class LearnedModel:
         n, knots = self.n, len(efforts)
         reference, policy, _ = empty_rollout(knots, n, self.m)
         path, _, spread = empty_rollout(knots, n, self.m)
-        reference.states[1:, 2 * n :] = efforts
+        reference.states[1:, self.layout.u] = efforts
         start = Start(np.pad(state, (0, self.m)), np.diag(np.pad(std**2, (0, self.m))), np.zeros(n))
         for _ in range(2):  # the first pass gives the second its Newton guesses
             source, target = (reference, policy), (path, spread)
             # As in a plan, a motor that sticks is not trusted to stay stuck.
             self.roll_out(start, self._unlimited, source, target, dt, propagate=True, planning=True)
             reference.accelerations[:] = path.accelerations
-        return Prediction(path.states[:, : 2 * n], spread.covariances[:, : 2 * n, : 2 * n])
+        x = self.layout.x
+        return Prediction(path.states[:, x], spread.covariances[:, x, x])
 
     def mass_matrix(self, q: Array) -> Array:
         """(n, n). Where the prior has none, a diagonal one from the motors' learned effect."""
@@ -158,7 +140,8 @@ class LearnedModel:
             return self.body.mass_matrix(q)
         n, actuated = self.n, self.robot.actuated
         moving = np.append(q, np.full(n, 0.1))  # clear of sticking, which would hide the effect
-        gain = self.local(moving, np.zeros(self.m), np.zeros(n), 1e-3).jacobian[actuated, 2 * n :]
+        step = self.local(moving, np.zeros(self.m), np.zeros(n), 1e-3)
+        gain = step.jacobian[actuated, self.layout.u]
         typical = self.prior.acceleration_scale[actuated] / self.robot.max_effort
         inertia = np.ones(n)
         inertia[actuated] = 1.0 / np.maximum(np.diag(gain), 0.3 * typical)

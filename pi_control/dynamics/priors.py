@@ -10,13 +10,14 @@ Every prior has the form  S u = known(q, v, a) + features(q, v, a, u) w + f(q, v
 All sizes are relative to the robot's own scales, so that a new robot needs no tuning.
 """
 
+import dataclasses
 import itertools
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 
-from pi_control.dynamics.basis import FACTORS, Basis
+from pi_control.dynamics.basis import FACTORS, Basis, function_indices
 from pi_control.gp.posterior import Hyperparameters
 from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
@@ -42,6 +43,11 @@ class Prior:
     change_root: Array  # (C, any) spread that a new payload adds to the weights `changeable`
     changeable: slice
 
+    def __post_init__(self) -> None:
+        for value in (*vars(self).values(), *vars(self.guess).values()):
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)  # models and their snapshots share a prior
+
 
 def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior:
     """`body` must have gravity only if the prior is to know of it.
@@ -53,7 +59,7 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
     acceleration, torque = _scales(name, robot, masses)
     speed = np.sqrt(acceleration)  # reached within half a radian or metre
     point_scale = np.concatenate([np.ones(n), speed, robot.max_effort])
-    atom_scale = np.concatenate([[1.0], point_scale, np.ones(2 * n)])
+    function_scale = np.concatenate([[1.0], point_scale, np.ones(2 * n)])
 
     parameters = body.parameters()
     columns, lift = np.zeros(0, dtype=np.int64), np.zeros((len(parameters), 0))
@@ -68,14 +74,14 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
 
     friction_share = np.full(n, 0.01)
     friction_share[robot.actuated] = 0.1
-    viscous = [(j, (1 + n + j,), friction_share[j]) for j in range(n)]
+    viscous = [(j, (v,), friction_share[j]) for j, v in enumerate(_indices(robot)[1])]
     drift = [] if name == "urdf" else _drift_monomials(robot, with_effort=name == "none")
     sagging = _payload_monomials(robot) if floats and name == "urdf" else []
-    terms = viscous + sagging + [(j, atoms, share) for j in range(n) for atoms, share in drift]
-    monomials = np.array([[*atoms, 0, 0, 0, 0][:FACTORS] for _, atoms, _ in terms])
+    terms = viscous + sagging + [(j, *term) for j in range(n) for term in drift]
+    monomials = np.array([[*functions, 0, 0, 0, 0][:FACTORS] for _, functions, _ in terms])
     monomial_joints = np.array([j for j, _, _ in terms])
     monomial_std = np.array([share for _, _, share in terms]) * torque[monomial_joints]
-    monomial_std /= atom_scale[monomials].prod(axis=1)
+    monomial_std /= function_scale[monomials].prod(axis=1)
 
     rigid = len(columns)
     mean = np.zeros(rigid + n + len(terms))
@@ -126,6 +132,17 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
     )
 
 
+def without_default_armature(prior: Prior, robot: Robot, joints: Array) -> Prior | None:
+    """None if `joints` (n,) bool have none."""
+    parameters, n = prior.parameters.copy(), len(joints)
+    armature = joints * (parameters[-n:] - robot.model.armature)[robot.order]
+    if not (prior.basis.knows_inertia and armature.max() > 1e-12):
+        return None
+    parameters[-n:][robot.order] -= armature
+    masses = prior.mass_matrices - np.diag(armature)
+    return dataclasses.replace(prior, parameters=parameters, mass_matrices=masses)
+
+
 def _scales(name: str, robot: Robot, masses: Array) -> tuple[Array, Array]:
     """The typical acceleration and torque of each joint."""
     if name == "none":
@@ -139,42 +156,46 @@ def _scales(name: str, robot: Robot, masses: Array) -> tuple[Array, Array]:
     return np.minimum(acceleration, 200.0), inertia * acceleration
 
 
+def _indices(robot: Robot) -> list[list[int]]:
+    return [part.tolist() for part in function_indices(len(robot.joints), len(robot.actuated))]
+
+
 def _inputs(robot: Robot, speed: Array, with_effort: bool) -> tuple[Array, Array]:
-    """The atoms that the Gaussian process sees, and their first length scales."""
-    n, size = len(robot.joints), 2 * len(robot.joints) + len(robot.actuated)
-    scales = {}
-    for j in range(n):
+    """The functions that the Gaussian process sees, and their first length scales."""
+    (q, v, u, sin, cos), scales = _indices(robot), {}
+    for j in range(len(q)):
         if robot.wraps[j]:
-            scales[1 + size + j] = scales[1 + size + n + j] = 1.1
+            scales[sin[j]] = scales[cos[j]] = 1.1
         else:
-            scales[1 + j] = 0.5 * (robot.max_position[j] - robot.min_position[j])
-        scales[1 + n + j] = min(1.3 * speed[j], robot.max_velocity[j])
+            scales[q[j]] = 0.5 * (robot.max_position[j] - robot.min_position[j])
+        scales[v[j]] = min(1.3 * speed[j], robot.max_velocity[j])
     if with_effort:
-        scales.update({1 + 2 * n + i: 2 * limit for i, limit in enumerate(robot.max_effort)})
+        scales.update(zip(u, 2 * robot.max_effort, strict=True))
     return np.array(list(scales)), np.array(list(scales.values()))
 
 
 def _payload_monomials(robot: Robot) -> list[tuple[int, tuple[int, ...], float]]:
-    """Joint, atoms and prior share: a constant load, and one that turns with the joint."""
-    n, sines = len(robot.joints), 1 + 2 * len(robot.joints) + len(robot.actuated)
-    turning = [(j, (sines + j + k,)) for j in range(n) if robot.revolute[j] for k in (0, n)]
-    return [(j, atoms, _SAGGING_SHARE) for j, atoms in [*((j, ()) for j in range(n)), *turning]]
+    """Joint, functions and prior share: a constant load, and one that turns with the joint."""
+    n, (*_, sin, cos) = len(robot.joints), _indices(robot)
+    turning = [(j, (f[j],)) for j in range(n) if robot.revolute[j] for f in (sin, cos)]
+    return [
+        (j, functions, _SAGGING_SHARE) for j, functions in [*((j, ()) for j in range(n)), *turning]
+    ]
 
 
 def _drift_monomials(robot: Robot, with_effort: bool) -> list[tuple[tuple[int, ...], float]]:
-    """Atoms and prior share of the terms that mechanics produces, simplest first, to a budget."""
-    n, size = len(robot.joints), 2 * len(robot.joints) + len(robot.actuated)
-    circles = [(1 + size + j, 1 + size + n + j) for j in np.argsort(robot.order)]
-    circles = [c for c in circles if robot.revolute[c[0] - 1 - size]]
+    """Factors and prior share of the terms that mechanics produces, simplest first."""
+    _, v, u, sin, cos = _indices(robot)
+    circles = [(sin[j], cos[j]) for j in np.argsort(robot.order) if robot.revolute[j]]
     neighbours = [p for a, b in itertools.pairwise(circles) for p in itertools.product(a, b)]
-    harmonics = [(atom, cosine) for sine, cosine in circles for atom in (sine, cosine)]
+    harmonics = [(function, cosine) for sine, cosine in circles for function in (sine, cosine)]
     angles: list[list[tuple[int, ...]]] = [
         [()],
-        [(atom,) for circle in circles for atom in circle],
+        [(function,) for circle in circles for function in circle],
         [*neighbours, *(harmonics if with_effort else [])],
     ]
-    speeds = list(itertools.combinations_with_replacement(range(1 + n, 1 + 2 * n), 2))
-    efforts = [(atom,) for atom in range(1 + 2 * n, 1 + size)] if with_effort else []
+    speeds = list(itertools.combinations_with_replacement(v, 2))
+    efforts = [(function,) for function in u] if with_effort else []
     groups: list[tuple[list[tuple[int, ...]], int, float]] = [
         ([()], 0, 0.3),
         ([()], 1, 0.5),

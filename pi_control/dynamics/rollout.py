@@ -8,20 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.dynamics.basis import FRICTION_SPEED
-from pi_control.dynamics.belief import (
-    Belief,
-    advance,
-    apply_feedback,
-    integrate,
-    total_covariance,
-)
+from pi_control.dynamics.belief import Belief, advance, apply_feedback, integrate, total_covariance
 from pi_control.dynamics.smoothed_step import smooth
 from pi_control.dynamics.transition import Transition, begin, solve, spread
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, copy_vector
+from pi_control.numerics.linalg import add_gram, add_scaled, clip, copy_matrix, copy_vector, split
 from pi_control.numerics.structs import Struct
 
-OFFSET_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
+DISTURBANCE_LIFETIME_S = 0.3  # how long an unexplained torque is expected to last
 _ERROR_LIFETIME_S = 0.045  # of the rest of the model's error
 _STEPPING_ERROR = 0.06  # of the change of acceleration from one knot to the next
 _NEAR_POSITION, _NEAR_SPEED = 0.03, 0.3  # rad or m, and per second
@@ -37,7 +31,7 @@ class Path(Struct):
 
 
 @dataclass(frozen=True)
-class Policy(Struct):
+class AffinePolicy(Struct):
     """u = the path's + step size · correction + gains · (state - the path's)."""
 
     corrections: Array  # (H, m)
@@ -52,7 +46,7 @@ class Spread(NamedTuple):
 class Start(NamedTuple):
     state: Array  # (s,)
     covariance: Array  # (s, s)
-    offset: Array  # (n,) the torque that the model now misses
+    disturbance: Array  # (n,) the torque that the model now misses
 
 
 class EffortLimits(NamedTuple):
@@ -60,11 +54,11 @@ class EffortLimits(NamedTuple):
     change: Array  # (m,) per knot
 
 
-def empty_rollout(knots: int, n: int, m: int) -> tuple[Path, Policy, Spread]:
+def empty_rollout(knots: int, n: int, m: int) -> tuple[Path, AffinePolicy, Spread]:
     s = 2 * n + m
     return (
         Path(np.zeros((knots + 1, s)), np.zeros((knots, n)), np.zeros((knots, n, s))),
-        Policy(np.zeros((knots, m)), np.zeros((knots, m, s))),
+        AffinePolicy(np.zeros((knots, m)), np.zeros((knots, m, s))),
         Spread(np.zeros((knots + 1, s, s)), np.zeros((knots, n, n))),
     )
 
@@ -90,20 +84,21 @@ def _linear_acceleration(reference: Path, r: int, point: Array, j: int) -> float
 def _is_linear(reference: Path, r: int, point: Array, actuated: Array) -> bool:
     """Whether the Jacobian at knot r holds at `point`. That of a stuck passive joint does not."""
     n, stuck = reference.accelerations.shape[1], 0
+    (q, v, _), (old_q, old_v, _) = split(point, n), split(reference.states[r], n)
+    next_v = split(reference.states[r + 1], n)[1]
     for j in range(n):
-        near = abs(point[j] - reference.states[r, j]) < _NEAR_POSITION
-        if not (near and abs(point[n + j] - reference.states[r, n + j]) < _NEAR_SPEED):
+        if not (abs(q[j] - old_q[j]) < _NEAR_POSITION and abs(v[j] - old_v[j]) < _NEAR_SPEED):
             return False
-        stuck += abs(reference.states[r + 1, n + j]) < FRICTION_SPEED
+        stuck += abs(next_v[j]) < FRICTION_SPEED
     for j in actuated:
-        stuck -= abs(reference.states[r + 1, n + j]) < FRICTION_SPEED
+        stuck -= abs(next_v[j]) < FRICTION_SPEED
     return stuck == 0
 
 
 @kernel
 def _apply_policy(
     reference: Path,
-    policy: Policy,
+    policy: AffinePolicy,
     r: int,
     step_size: float,
     limits: EffortLimits,
@@ -119,11 +114,8 @@ def _apply_policy(
         for j in range(len(point)):
             effort += policy.gains[r, i, j] * (state[j] - reference.states[r, j])
         low, high = effort_bounds(limits, i, state[size + i])
-        point[size + i], step.steering[1, i], step.steering[2, i] = (
-            clip(effort, low, high),
-            low,
-            high,
-        )
+        point[size + i] = clip(effort, low, high)
+        step.steering[1, i], step.steering[2, i] = low, high
 
 
 @kernel
@@ -145,7 +137,7 @@ def roll_out(
     start: Start,
     limits: EffortLimits,
     reference: Path,
-    policy: Policy,
+    policy: AffinePolicy,
     shift: int,
     step_size: float,
     dt: float,
@@ -165,15 +157,15 @@ def roll_out(
     its Jacobian. Yields at every other knot, for the caller to have Pinocchio answer.
     `smoothing` adds joint stops, and smooths the Jacobians: see smoothed_step.py.
     """
-    n, s, point = len(step.acceleration), len(step.point), step.point
+    n, point = len(step.acceleration), step.point
     copy_vector(start.state, path.states[0])
-    copy_vector(start.offset, step.offset)
+    copy_vector(start.disturbance, step.disturbance)
     copy_matrix(start.covariance, belief.white)
     belief.sensitivity[:] = 0.0
-    offset_decay = math.exp(-dt / OFFSET_LIFETIME_S)
+    decay = math.exp(-dt / DISTURBANCE_LIFETIME_S)
     knots, last = len(path.accelerations), len(reference.accelerations) - 1
     steered = planning and step.basis.knows_inertia
-    steered = steered and reference.jacobians[0, step.basis.actuated[0], 2 * n] != 0.0
+    steered = steered and split(reference.jacobians[0, step.basis.actuated[0]], n)[2][0] != 0.0
     for k in range(knots):
         r = min(k + shift, last)
         _apply_policy(reference, policy, r, step_size, limits, path.states[k], step)
@@ -188,7 +180,7 @@ def roll_out(
                 if k > 0:
                     before = reference.accelerations[min(k - 1 + shift, last), j]
                     step.acceleration[j] += path.accelerations[k - 1, j] - before
-            for i in range(s - 2 * n if steered else 0):
+            for i in range(len(step.basis.actuated) if steered else 0):
                 j = step.basis.actuated[i]
                 step.steering[0, i] = _linear_acceleration(reference, r, point, j)
                 step.acceleration[j] = step.steering[0, i]
@@ -211,6 +203,6 @@ def roll_out(
         copy_vector(point, path.states[k + 1])
         integrate(path.states[k + 1], step.acceleration, dt)
         for j in range(n):
-            step.offset[j] *= offset_decay
+            step.disturbance[j] *= decay
     if propagate:
         total_covariance(belief, uncertainty.covariances[knots])

@@ -9,43 +9,44 @@ is smoothed; the motion is exact.
 from pi_control.dynamics.basis import FRICTION_SPEED
 from pi_control.dynamics.transition import Transition
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import add_scaled, clip, copy_vector
+from pi_control.numerics.linalg import add_scaled, clip, copy_vector, split
 from pi_control.smoothing.analytic import gaussian_clip, gaussian_step
 
 
 @kernel
 def _hold(step: Transition, j: int, share: float, by_q: float, by_v: float, dt: float) -> None:
     """Let a torque on joint j take `share` of the change in f + by_q · q - (1 - by_v) · v."""
-    n, compliance = len(step.acceleration), step.compliance
+    n, inverse_mass = len(step.acceleration), step.inverse_mass
     slope, row = step.torque_jacobian[0], step.by_joint[0]
     copy_vector(step.jacobian[j], slope)
-    copy_vector(compliance[j], row)
+    copy_vector(inverse_mass[j], row)
     slope[j] += by_q / dt
     slope[n + j] += by_v / dt
     for i in range(n):
-        factor = -share * compliance[i, j] / row[j]
+        factor = -share * inverse_mass[i, j] / row[j]
         add_scaled(factor, slope, step.jacobian[i], len(slope))
-        add_scaled(factor, row, compliance[i], n)
+        add_scaled(factor, row, inverse_mass[i], n)
 
 
 @kernel
 def smooth(step: Transition, smoothing: Array, dt: float) -> None:
     """After a `solve` that took every joint as free. `smoothing` (n, 3) is: low, high, σ of f."""
-    n, a, compliance = len(step.acceleration), step.acceleration, step.compliance
+    n, a, inverse_mass = len(step.acceleration), step.acceleration, step.inverse_mass
+    positions, speeds, _ = split(step.point, n)
     rigid, friction = len(step.basis.rigid_columns), step.by_joint[1]
     for j in range(n):
         low, high, sigma = smoothing[j, 0], smoothing[j, 1], smoothing[j, 2]
-        q, v, mobility = step.point[j], step.point[n + j], compliance[j, j]
-        speed, braking = v + dt * a[j], dt * mobility * step.weights[rigid + j]
+        q, v, own = positions[j], speeds[j], inverse_mass[j, j]
+        speed, braking = v + dt * a[j], dt * own * step.weights[rigid + j]
         grip = FRICTION_SPEED + braking
-        stuck = gaussian_clip(speed + dt * mobility * friction[j], -grip, grip, sigma)[1]
+        stuck = gaussian_clip(speed + dt * own * friction[j], -grip, grip, sigma)[1]
         stuck *= braking / grip
 
         # The next speeds from which one more step can end at rest on a stop. It never rebounds.
         least, most = min((low - q) / dt - 0.5 * v, 0.0), max((high - q) / dt - 0.5 * v, 0.0)
-        impact = (clip(speed, least, most) - speed) / (dt * mobility)
+        impact = (clip(speed, least, most) - speed) / (dt * own)
         for i in range(n):
-            a[i] += compliance[i, j] * impact
+            a[i] += inverse_mass[i, j] * impact
         upper = speed - most > least - speed
         struck = gaussian_step(speed - most if upper else least - speed, sigma)[0]
         arriving = (most if upper else least) != 0.0

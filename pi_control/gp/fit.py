@@ -18,15 +18,15 @@ class _Process(gpytorch.Module):
     """The process of `posterior.py`, over all outputs of the rows at once, output by output."""
 
     def __init__(self, guess: Hyperparameters, rows: Observation, relevance: Array) -> None:
-        inputs = torch.as_tensor(rows.inputs / guess.length_scales)
+        inputs = torch.tensor(rows.inputs / guess.length_scales)
         features = rows.features.transpose(1, 0, 2).reshape(-1, len(guess.weight_mean))
         super().__init__()
         self.inputs = inputs
-        self.targets = torch.as_tensor(rows.targets.T.ravel() - features @ guess.weight_mean)
-        self.features = torch.as_tensor(features @ guess.weight_root)
-        self.declared_noise = torch.as_tensor(rows.noise_variance.T)
-        self.signal_std = torch.as_tensor(guess.signal_std)
-        self.noise_std = torch.as_tensor(guess.noise_std)
+        self.targets = torch.tensor(rows.targets.T.ravel() - features @ guess.weight_mean)
+        self.features = torch.tensor(features @ guess.weight_root)
+        self.declared_noise = torch.tensor(rows.noise_variance.T)
+        self.signal_std = torch.tensor(guess.signal_std)
+        self.noise_std = torch.tensor(guess.noise_std)
         self.kernel = gpytorch.kernels.RBFKernel()
         self.kernel.lengthscale = 1.0
         outputs = len(guess.signal_std)
@@ -34,7 +34,7 @@ class _Process(gpytorch.Module):
         spreads = [_LENGTH_SPREAD, _SIGNAL_SPREAD, _NOISE_SPREAD, _WEIGHT_SPREAD]
         spread = np.repeat(spreads, self.sizes)
         spread[-len(relevance) :] *= relevance
-        self.spread = torch.as_tensor(spread)
+        self.spread = torch.tensor(spread)
         self.deviation = torch.nn.Parameter(torch.zeros(sum(self.sizes), dtype=torch.float64))
         self.double()
 

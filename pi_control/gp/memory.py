@@ -10,7 +10,7 @@ class Memory:
     """When full, it drops the older of its closest pair: standing still erases nothing else."""
 
     def __init__(self, capacity: int, input_scales: Array, outputs: int, weights: int) -> None:
-        self._input_scales = input_scales
+        self._input_scales = input_scales.copy()
         self.count = 0
         self.rows = Observation(
             inputs=np.zeros((capacity, len(input_scales))),

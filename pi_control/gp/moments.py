@@ -13,13 +13,8 @@ from dataclasses import dataclass
 
 from pi_control.gp.posterior import Posterior
 from pi_control.numerics.compiled import Array, kernel, zeros
-from pi_control.numerics.lanes import WIDTH, entry, head, load, splat, store, total
-from pi_control.numerics.linalg import (
-    block_product,
-    exp_negative,
-    invert,
-    row_dot,
-)
+from pi_control.numerics.linalg import block_product, exp_negative, invert, row_dot
+from pi_control.numerics.simd import WIDTH, entry, head, load, splat, store, total
 from pi_control.numerics.structs import Struct
 
 
@@ -32,7 +27,7 @@ class Moments(Struct):
     covariance: Array  # (n, n) given the weights w
     expected_kernel: Array  # (N,)
     precision: Array  # (D, D)
-    offsets: Array  # (D, W) δ, where W is N in whole lanes
+    offsets: Array  # (D, W) δ, where W is N in whole vectors
     solved: Array  # (D, W)
     own: Array  # (W,)
     shrunk: Array  # (n, WIDTH)
@@ -63,19 +58,26 @@ def _solve_offsets(gp: Posterior, covariance: Array, factor: float, out: Moments
 
 
 @kernel
-def match_mean(gp: Posterior, alpha: Array, mean: Array, covariance: Array, out: Moments) -> None:
-    """Fill `mean`, `slope` and `expected_kernel`. `alpha` (n, N) is taken at the weights in use."""
+def match_mean(
+    gp: Posterior, alpha: Array, mean: Array, covariance: Array | None, out: Moments
+) -> None:
+    """Fill `mean`, `slope` and `expected_kernel`; with no `covariance`, no slope is wanted.
+
+    `alpha` (n, N) is taken at the weights in use.
+    """
     size, count, width, slots = len(mean), gp.held[0], out.offsets.shape[1], alpha.shape[1]
     for d in range(size):
         centre = mean[d] / gp.length_scales[d]
         for a in range(0, count, WIDTH):
             offset = load(gp.points, d * slots + a, count - a) - centre
             store(out.offsets, d * width + a, WIDTH, offset)
-    height = _solve_offsets(gp, covariance, 1.0, out)
+    height, solved = 1.0, out.offsets
+    if covariance is not None:
+        height, solved = _solve_offsets(gp, covariance, 1.0, out), out.solved
     for a in range(0, count, WIDTH):
         square = splat(0.0)
         for at in range(a, size * width, width):
-            square += load(out.offsets, at, WIDTH) * load(out.solved, at, count - a)
+            square += load(out.offsets, at, WIDTH) * load(solved, at, count - a)
         expected = height * exp_negative(-0.5 * square)
         store(out.expected_kernel, a, count - a, expected)
         for j in range(len(alpha)):
@@ -86,7 +88,7 @@ def match_mean(gp: Posterior, alpha: Array, mean: Array, covariance: Array, out:
         for a in range(0, count, WIDTH):
             sums += load(out.by_output, j * width + a, WIDTH)
         out.mean[j] = total(sums)
-        for d in range(size):
+        for d in range(0 if covariance is None else size):
             out.slope[j, d] = row_dot(out.by_output, j, out.solved, d, count) / gp.length_scales[d]
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.lanes import WIDTH, load, splat, store
 from pi_control.numerics.linalg import add_rows, add_scaled, copy_vector, dot, exp_negative
+from pi_control.numerics.simd import WIDTH, load, splat, store
 from pi_control.numerics.structs import Struct
 
 NUGGET = 1e-6  # bounds the condition number of the points' Gram matrix

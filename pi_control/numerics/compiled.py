@@ -13,9 +13,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import types
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from pi_control.numerics import Array as Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything that vectorises a sum, and nothing that assumes away NaN or infinity. Still, it

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.lanes import (
+from pi_control.numerics.simd import (
     WIDTH,
     at_least,
     entry,
@@ -28,6 +28,12 @@ def clip(value: float, low: float, high: float) -> float:
 
 
 @kernel
+def split(state: Array, n: int) -> tuple[Array, Array, Array]:
+    """Views of q, v and the rest along the last axis: `robot.Layout`, for kernels."""
+    return state[..., :n], state[..., n : 2 * n], state[..., 2 * n :]
+
+
+@kernel
 def wrap_angle(angle: float) -> float:
     """The same direction, in [-π, π)."""
     return angle - math.tau * math.floor(angle / math.tau + 0.5)
@@ -35,7 +41,7 @@ def wrap_angle(angle: float) -> float:
 
 @kernel
 def exp_negative(x: Any) -> Any:
-    """exp of lanes that are at most 0, to 1e-13 relative above -40."""
+    """exp of a vector whose lanes are at most 0, to 1e-13 relative above -40."""
     x = at_least(x, -40.0)
     octaves = rounded(x * (1.0 / math.log(2.0)))
     r, c = x - octaves * math.log(2.0), _TAYLOR
@@ -66,6 +72,12 @@ def copy_matrix(source: Array, out: Array) -> None:
     """Both have the same shape."""
     for i in range(0, out.size, WIDTH):
         store(out, i, out.size - i, load(source, i, out.size - i))
+
+
+@kernel
+def add_matrix(source: Array, out: Array) -> None:
+    for i in range(0, out.size, WIDTH):
+        store(out, i, out.size - i, load(out, i, out.size - i) + load(source, i, out.size - i))
 
 
 @kernel
@@ -221,7 +233,7 @@ def invert(matrix: Array) -> float:
     """
     size = len(matrix)
     width = (size + WIDTH - 1) // WIDTH * WIDTH
-    # Rows of whole lanes: a load stalls behind a masked store that overlaps it.
+    # Rows of whole vectors: a load stalls behind a masked store that overlaps it.
     work, factors = stack_matrix(size, width), stack_matrix(1, size)
     for i in range(size):
         for j in range(0, size, WIDTH):

@@ -5,6 +5,7 @@ than the arithmetic. A `Struct` is one pointer, to a table of its arrays' addres
 """
 
 import dataclasses
+import functools
 import hashlib
 from typing import Any
 
@@ -38,7 +39,7 @@ class Struct:
             else:
                 words.append(vars(value)["_address"] if isinstance(value, Struct) else int(value))
         table = np.array(words, dtype=np.int64)
-        numba_type = _StructType(type(self).__name__, layout)
+        numba_type = _struct_type(type(self).__name__, tuple(layout.items()))
         vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=numba_type)
 
     def fields(self) -> dict[str, Any]:
@@ -52,7 +53,11 @@ def _type_of(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return vars(value)["_numba_type_"] if isinstance(value, Struct) else numba.typeof(value)
     assert value.flags.c_contiguous
-    return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+    return _array_type(value.dtype, value.ndim)
+
+
+_array_type = functools.cache(lambda dtype, ndim: types.Array(numba.from_dtype(dtype), ndim, "C"))
+_struct_type = functools.cache(lambda name, layout: _StructType(name, dict(layout)))
 
 
 class _StructType(types.Type):

@@ -3,8 +3,8 @@
 import math
 
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.lanes import stack_matrix
 from pi_control.numerics.linalg import invert
+from pi_control.numerics.simd import stack_matrix
 
 _SWEEPS = 12
 

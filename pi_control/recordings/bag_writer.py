@@ -7,10 +7,10 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer, WriterError
 from rosbags.typesys import Stores, get_typestore
 
-from pi_control.control.config import NODE_NAME
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
 from pi_control.recordings import journal
+from pi_control.settings.node import NODE_NAME
 
 _NONE = np.zeros(0)
 

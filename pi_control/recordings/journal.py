@@ -52,13 +52,13 @@ class Journal:
         self._add(t, COMMAND_TOPIC, effort.tobytes())
 
     def step(self, t: float, step_time_s: float) -> None:
-        pilot, n = self._controller.pilot, self._controller.model.n
+        controller, q = self._controller, self._controller.robot.layout.q
         self._add(t, STEP_TIME_TOPIC, struct.pack("d", 1e3 * step_time_s))
-        if pilot.plan is not None and pilot.reference is not None:
-            self._add(t, REFERENCE_TOPIC, pilot.reference[0, :n].tobytes())
+        if controller.plan is not None and controller.reference is not None:
+            self._add(t, REFERENCE_TOPIC, controller.reference[0, q].tobytes())
             if abs(t - self._plan_time) >= _PLAN_PERIOD_S:
                 self._plan_time = t
-                self._add(t, PLAN_TOPIC, pilot.plan.path.states[:, :n].tobytes())
+                self._add(t, PLAN_TOPIC, controller.plan.path.states[:, q].tobytes())
 
     def pages(self, fault: str = "") -> Pages:
         controller = self._controller

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pi_control.control.tracker import MAX_GAP_S
+from pi_control.estimation.pipeline import MAX_GAP_S
 from pi_control.numerics.compiled import Array
 from pi_control.robot.robot import Robot
 
@@ -64,7 +64,7 @@ class SampleStore:
     def __len__(self) -> int:
         return len(self._numbers) // self._width
 
-    def add(self, rows: Array) -> None:
+    def add(self, rows: Array | np.float64) -> None:
         self._numbers.frombytes(rows.tobytes())
 
     def recording(self, name: str, source: str, rejected: Counter[str]) -> Recording:

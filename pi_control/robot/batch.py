@@ -1,52 +1,42 @@
-"""Pinocchio on many states in one call, which spares the cost of a Python call for each."""
+"""Pinocchio on many states in one call, which spares the cost of a Python call for each.
+
+Its own batched calls need OpenMP, which ROS builds it without. So one model holds several copies
+of the robot side by side: the articulated-body algorithm is linear in the number of joints.
+"""
+
+import functools
 
 import numpy as np
 import pinocchio as pin
 
 from pi_control.numerics.compiled import Array
-from pi_control.robot.kinematics import Frame
 from pi_control.robot.rigid_body import RigidBody
-from pi_control.robot.robot import Robot
+
+_JOINTS = 32  # in all copies; Pinocchio's memory grows with the cube of it
 
 
 class ForwardDynamics:
-    """Of a body with the parameters that it has now."""
-
     def __init__(self, body: RigidBody) -> None:
-        self._pool = body.pool()
+        self._source = source = body.model
+        self._model, self._copies = pin.Model(), max(_JOINTS // source.nv, 1)
+        for first in range(0, self._copies * source.nv, source.nv):
+            for j, parent in enumerate(list(source.parents)[1:], start=1):
+                joint = source.joints[j], source.jointPlacements[j], str(first + j)
+                self._model.addJoint(parent and first + parent, *joint)
+        self._model.gravity = source.gravity
+        self._aba = functools.partial(pin.aba, self._model, self._model.createData())
 
-    def solve(self, table: Array) -> None:
-        """`table` (4, K, n) has q, v and the torque in Pinocchio's order, and gets a."""
-        q, v, torque, a = table.transpose(0, 2, 1)
-        a[:] = pin.abaInParallel(1, self._pool, q, v, torque).reshape(a.shape)
+    def prepare(self, count: int) -> Array:
+        """Take the body's present parameters. Returns the table (3, `count` or more, n) to fill."""
+        inertias = self._model.inertias
+        for j, inertia in enumerate(list(self._source.inertias)[1:] * self._copies, start=1):
+            inertias[j] = inertia
+        self._model.armature = np.tile(self._source.armature, self._copies)
+        table = np.zeros((3, -(-count // self._copies), self._model.nv))
+        self._rows = list(zip(*table, strict=True))
+        return table.reshape(3, -1, self._source.nv)
 
-
-class Places:
-    """Where the origin of a link is.
-
-    Pinocchio batches its dynamics but not its kinematics, so this weighs the answer: a massless
-    copy of the chain carries 1 kg at p, on a base that spins about z and speeds up about x. The
-    base then needs the force (-x, -y - z, y).
-    """
-
-    _FROM_FORCE = np.array([[-1.0, 0.0, 0.0], [0.0, 0.0, 1.0], [0.0, -1.0, -1.0]])
-
-    def __init__(self, robot: Robot, frame: Frame) -> None:
-        source, model = robot.model, pin.Model()
-        chain = list(source.supports[frame.joint_index + 1])[1:]
-        last = model.addJoint(0, pin.JointModelFreeFlyer(), pin.SE3.Identity(), "base")
-        for j in chain:
-            last = model.addJoint(last, source.joints[j], source.jointPlacements[j], str(j))
-        model.inertias[last] = pin.Inertia(1.0, frame.offset, np.zeros((3, 3)))
-        model.gravity = pin.Motion.Zero()
-        self._pool = pin.ModelPool(model, 1)
-        self._columns = np.argsort(robot.order)[np.array(chain, dtype=int) - 1]
-
-    def __call__(self, q: Array) -> Array:
-        """From (K, n) to (K, 3), in m from the URDF's root."""
-        size = 6 + len(self._columns)
-        configurations, (v, a) = np.zeros((len(q), size + 1)), np.zeros((2, len(q), size))
-        configurations[:, 6] = v[:, 5] = a[:, 3] = 1.0
-        configurations[:, 7:] = q[:, self._columns]
-        forces = pin.rneaInParallel(1, self._pool, configurations.T, v.T, a.T)
-        return (self._FROM_FORCE @ forces.reshape(size, -1)[:3]).T
+    def solve(self) -> None:
+        """The table has q, v and the torque in Pinocchio's order. a replaces the torque."""
+        for q, v, torque in self._rows:
+            torque[:] = self._aba(q, v, torque, pin.Convention.WORLD)

@@ -1,10 +1,13 @@
 """Where a robot's links are."""
 
+import functools
+import math
+
 import numpy as np
 import pinocchio as pin
 
 from pi_control.errors import InputError, suggest
-from pi_control.numerics.compiled import Array
+from pi_control.numerics.compiled import Array, kernel
 from pi_control.robot.rigid_body import LINK_PARAMETERS
 from pi_control.robot.robot import Robot
 
@@ -42,6 +45,27 @@ class Frame:
         """(4, 4) homogeneous."""
         pin.forwardKinematics(self._model, self._data, q[self._inverse_order])
         return pin.updateFramePlacement(self._model, self._data, self._index).homogeneous
+
+    def positions(self, q: Array) -> Array:
+        """(rows, 3): where the link's origin is, in m, for rows of joint positions."""
+        q, out = np.array(q, dtype=float, order="C"), np.full((len(q), 3), self.offset)
+        if q.shape != (len(q), self._model.nv):
+            raise InputError(f"q is shaped {q.shape}, but needs rows of {self._robot.joints}.")
+        _carry_to_root(*self._chain, q, out)
+        return out
+
+    @functools.cached_property
+    def _chain(self) -> tuple[Array, Array, Array]:
+        """From this link to the root: each joint's column, unit twist and (3, 4) placement."""
+        model, rest = self._model, np.zeros(self._model.nq)
+        joints = list(model.supports[self.joint_index + 1])[:0:-1]
+        twists = [
+            pin.computeJointJacobian(model, self._data, rest, j).reshape(6, -1)[:, j - 1]
+            for j in joints
+        ]
+        placements = [model.jointPlacements[j].homogeneous[:3] for j in joints]
+        columns = self._inverse_order[np.array(joints, dtype=int) - 1]
+        return columns, np.reshape(twists, (-1, 6)), np.reshape(placements, (-1, 3, 4)).copy()
 
     def jacobian(self, q: Array) -> Array:
         """(3, n) of the position."""
@@ -112,3 +136,34 @@ class Frame:
         first = LINK_PARAMETERS * self.joint_index
         parameters[first : first + LINK_PARAMETERS] = inertia.toDynamicParameters()
         return parameters
+
+
+def root_link(robot: Robot) -> str:
+    """The link in which places are given."""
+    return str(next(f.name for f in robot.model.frames if f.type == pin.FrameType.BODY)).rstrip()
+
+
+def position_ellipsoid(frame: Frame, q: Array, covariance: Array) -> tuple[Array, Array, Array]:
+    """To first order: the centre (3,), the quaternion (x, y, z, w) of the axes, and their σ."""
+    centre, jacobian = frame.pose(q)[:3, 3].copy(), frame.jacobian(q)
+    variances, axes = np.linalg.eigh(jacobian @ covariance @ jacobian.T)
+    axes *= np.sign(np.linalg.det(axes))
+    return centre, pin.Quaternion(axes).coeffs().copy(), np.sqrt(variances.clip(0.0))
+
+
+@kernel
+def _carry_to_root(columns: Array, twists: Array, placements: Array, q: Array, out: Array) -> None:
+    """Pinocchio has no batched kinematics. A joint turns by Rodrigues' formula, or slides."""
+    for k in range(len(columns)):
+        (tx, ty, tz, ax, ay, az), to_parent = twists[k], placements[k]
+        turns = ax * ax + ay * ay + az * az
+        for row in range(len(q)):
+            (x, y, z), move = out[row], q[row, columns[k]]
+            c, s = math.cos(turns * move), math.sin(turns * move)
+            along = (1.0 - c) * (ax * x + ay * y + az * z)
+            moved_x = c * x + s * (ay * z - az * y) + along * ax + move * tx
+            moved_y = c * y + s * (az * x - ax * z) + along * ay + move * ty
+            moved_z = c * z + s * (ax * y - ay * x) + along * az + move * tz
+            for i in range(3):
+                turned = to_parent[i, 0] * moved_x + to_parent[i, 1] * moved_y
+                out[row, i] = turned + to_parent[i, 2] * moved_z + to_parent[i, 3]

@@ -41,8 +41,8 @@ class RigidBody:
     """
 
     def __init__(self, robot: Robot, gravity: bool = True) -> None:
-        self._model = model = pin.Model(robot.model)
-        model.armature = model.armature + robot.assumed_rotors
+        self.model = model = pin.Model(robot.model)
+        model.armature = model.armature + robot.default_armature
         if not gravity:
             model.gravity = pin.Motion.Zero()
         self._data = data = model.createData()
@@ -61,26 +61,22 @@ class RigidBody:
             pin.computeJointTorqueRegressor, model, data, q, v, a
         )
 
-    def pool(self) -> pin.ModelPool:
-        """A copy of the model as it is now, for Pinocchio's batched calls."""
-        return pin.ModelPool(self._model, 1)
-
     def parameters(self) -> Array:
-        links = [inertia.toDynamicParameters() for inertia in list(self._model.inertias)[1:]]
-        return np.concatenate([*links, self._model.armature])
+        links = [inertia.toDynamicParameters() for inertia in list(self.model.inertias)[1:]]
+        return np.concatenate([*links, self.model.armature])
 
     def set_parameters(self, parameters: Array) -> None:
-        count = self._model.nv
+        count = self.model.nv
         links = parameters[:-count].reshape(count, LINK_PARAMETERS).copy()
         links[:, 0] = np.maximum(links[:, 0], _MIN_MASS_KG)
-        inertias = self._model.inertias
+        inertias = self.model.inertias
         for index, link in enumerate(links, start=1):
             inertias[index] = pin.Inertia.FromDynamicParameters(link)
-        self._model.armature = parameters[-count:]
+        self.model.armature = parameters[-count:]
 
     def link_sizes(self) -> Array:
         """(n,) m: how far each link reaches, to its next joint, its frames or its mass."""
-        model = self._model
+        model = self.model
         sizes = np.zeros(model.njoints)
         for parent, placement in zip(model.parents, model.jointPlacements, strict=True):
             sizes[parent] = max(sizes[parent], float(np.linalg.norm(placement.translation)))
@@ -92,19 +88,19 @@ class RigidBody:
 
     def end_links(self) -> Array:
         """(n,) bool, in Pinocchio's order: the links that carry no further joint."""
-        return ~np.isin(np.arange(1, self._model.njoints), list(self._model.parents))
+        return ~np.isin(np.arange(1, self.model.njoints), list(self.model.parents))
 
     def mass_matrix(self, q: Array) -> Array:
-        return pin.crba(self._model, self._data, q[self._inverse_order]).take(self._block)
+        return pin.crba(self.model, self._data, q[self._inverse_order]).take(self._block)
 
     def torque(self, q: Array, v: Array, a: Array) -> Array:
         back = self._inverse_order
-        return pin.rnea(self._model, self._data, q[back], v[back], a[back])[self._order]
+        return pin.rnea(self.model, self._data, q[back], v[back], a[back])[self._order]
 
     def regressor(self, q: Array, v: Array, a: Array) -> Array:
         """(n, 11 n): torque is this times the parameters."""
         back = self._inverse_order
-        links = pin.computeJointTorqueRegressor(self._model, self._data, q[back], v[back], a[back])
+        links = pin.computeJointTorqueRegressor(self.model, self._data, q[back], v[back], a[back])
         return np.hstack([links.reshape(len(q), -1), np.diag(a[back])])[self._order]
 
     def mass_regressor(self, q: Array) -> Array:
@@ -134,14 +130,3 @@ def _fill_mass_regressor(body: Exchange, q: Array, out: Array) -> Iterator[int]:
         for i in range(n):
             for p in range(links):
                 out[i, j, p] += body.regressor[p, order[i]]
-
-
-def supports_itself(robot: Robot, gravity_compensated: bool) -> bool:
-    """Whether zero effort leaves the actuated joints where they are."""
-    body, rest = RigidBody(robot), np.zeros(len(robot.joints))
-    # A little mass off every axis, since a URDF may omit what is really there.
-    parameters = body.parameters()
-    parameters[: -len(rest)] += np.tile([0.1, 0.01, 0.02, 0.03, 0.1, 0, 0.1, 0, 0, 0.1], len(rest))
-    body.set_parameters(parameters)
-    weight = np.array([body.torque(q, rest, rest) for q in robot.sample_positions(12)])
-    return gravity_compensated or bool((np.abs(weight[:, robot.actuated]) < 1e-3).all())

@@ -1,21 +1,34 @@
 """A checked robot: the joints under control, their limits and their rigid-body model."""
 
+import functools
 import math
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pinocchio as pin
 
 from pi_control.errors import InputError, raise_problems, suggest
-from pi_control.numerics.compiled import Array
-from pi_control.robot.urdf import MOVING_TYPES, UrdfJoint, moving_joints, rigid_body_xml
+from pi_control.numerics import Array
+from pi_control.robot.urdf import MOVING_TYPES, UrdfJoint, moving_joints, read_urdf, rigid_body_xml
+from pi_control.settings.controller import Settings
 
+_MARGIN = 0.005  # of the range
 _MAX_DRIVE_ACCELERATION = 2500.0  # rad/s² or m/s²
 
 Overrides = Mapping[str, Mapping[str, float]]
+
+
+class Layout(NamedTuple):
+    """The parts of a state (q, v, u), the first two also of a reference. Kernels use `split`."""
+
+    q: slice
+    v: slice
+    u: slice
+    x: slice  # q and v
+    size: int  # of a state
 
 
 @dataclass(frozen=True)
@@ -39,11 +52,40 @@ class Robot:
     friction: Array  # (n,) the URDF's Coulomb friction
     model: Any  # pinocchio.Model, in Pinocchio's order
     order: Array  # (n,) each joint's index in that model
-    assumed_rotors: Array  # (n,) rotor inertia that nobody gave, in Pinocchio's order
+    default_armature: Array  # (n,) rotor inertia that nobody gave, in Pinocchio's order
 
     @property
     def actuated_joints(self) -> tuple[str, ...]:
         return tuple(self.joints[j] for j in self.actuated)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        n, m = len(self.joints), len(self.actuated)
+        x, size = 2 * n, 2 * n + m
+        return Layout(slice(0, n), slice(n, x), slice(x, size), slice(0, x), size)
+
+    @functools.cached_property
+    def margin(self) -> Array:
+        """(n,) how far the robot is kept from each end of a range."""
+        return np.where(self.wraps, 0.0, _MARGIN * (self.max_position - self.min_position))
+
+    @property
+    def allowed_range(self) -> tuple[Array, Array]:
+        return self.min_position + self.margin, self.max_position - self.margin
+
+    @functools.cached_property
+    def bears_weight(self) -> bool:
+        """Whether gravity loads a motor in some pose."""
+        model = pin.Model(self.model)
+        for j in range(1, model.njoints):  # a URDF may omit a mass that lies off the axis
+            model.inertias[j] += pin.Inertia(0.1, np.array([0.1, 0.2, 0.3]), np.eye(3))
+        data, poses = model.createData(), self.sample_positions(12)[:, np.argsort(self.order)]
+        weight = np.array([pin.computeGeneralizedGravity(model, data, q).copy() for q in poses])
+        return bool((np.abs(weight[:, self.order[self.actuated]]) >= 1e-3).any())
+
+    def supports_itself(self, gravity_compensated: bool) -> bool:
+        """Whether zero effort leaves the actuated joints where they are."""
+        return gravity_compensated or not self.bears_weight
 
     def difference(self, q: Array, origin: Array) -> Array:
         """q - origin, the short way round on joints that wrap."""
@@ -55,6 +97,12 @@ class Robot:
         low = np.where(self.wraps, -math.pi, self.min_position)
         high = np.where(self.wraps, math.pi, self.max_position)
         return np.random.default_rng(0).uniform(low, high, (count, len(self.joints)))
+
+
+def load_robot(settings: Settings) -> Robot:
+    urdf = read_urdf(settings.urdf, settings.robot_description)
+    joints = settings.joints, settings.actuated_joints
+    return build_robot(urdf, *joints, settings.joint, needs_inertia=settings.prior != "none")
 
 
 def build_robot(
@@ -95,13 +143,13 @@ def build_robot(
         friction=np.array([max(described[name].friction, 0.0) for name in joints]),
         model=model,
         order=np.array([model.getJointId(name) - 1 for name in joints]),
-        assumed_rotors=np.zeros(len(joints)),
+        default_armature=np.zeros(len(joints)),
     )
-    _assume_rotors(robot, overrides)
+    _set_default_armature(robot, overrides)
     return robot
 
 
-def _assume_rotors(robot: Robot, overrides: Overrides) -> None:
+def _set_default_armature(robot: Robot, overrides: Overrides) -> None:
     """Give a motor of unknown rotor inertia enough that it is no quicker than real drives are.
 
     Without its rotor a geared wrist looks so light that no planned effort beats its friction.
@@ -113,7 +161,7 @@ def _assume_rotors(robot: Robot, overrides: Overrides) -> None:
     for j, effort in zip(robot.actuated, robot.max_effort, strict=True):
         if "rotor_inertia" not in overrides.get(robot.joints[j], {}):
             index = robot.order[j]
-            robot.assumed_rotors[index] = max(effort / _MAX_DRIVE_ACCELERATION - own[index], 0.0)
+            robot.default_armature[index] = max(effort / _MAX_DRIVE_ACCELERATION - own[index], 0.0)
 
 
 def _naming_problems(

@@ -1,4 +1,4 @@
-"""What the launch files do. Only `ros2 launch` imports this."""
+"""What the launch files do. `ros2 launch` imports this with the system's Python: no Numba."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import LifecycleNode, Node
 
 from launch import LaunchDescription
-from pi_control.control.config import NODE_NAME, find_config, read_config
-from pi_control.control.hardware import hardware_interface
-from pi_control.control.settings import parse_settings
+from pi_control.settings.files import find_config, read_config
+from pi_control.settings.node import NODE_NAME
+from pi_control.settings.parsing import parse_settings
+from pi_control.settings.ros2_control import hardware_interface
 
 
 def _our_nodes(
@@ -64,10 +65,13 @@ def hardware() -> Any:
     """A real rig under ros2_control. The controller waits for the operator's transitions."""
 
     def actions(context: Any) -> list[Any]:
+        from pi_control.robot.robot import load_robot  # only this launch needs Pinocchio
+
         given = context.launch_configurations
-        config = given["config"]
+        settings = parse_settings(read_config(config := given["config"]))
+        floats = load_robot(settings).supports_itself(settings.gravity_compensated)
         parameters, remapping = hardware_interface(
-            read_config(config), given["controllers"], given["controller"]
+            settings, floats, given["controllers"], given["controller"]
         )
         return _our_nodes(
             config, given["namespace"], {**parameters, "autostart": False}, [remapping]

@@ -17,9 +17,9 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from pi_control.control.config import write_strict_copy
 from pi_control.errors import InputError
 from pi_control.resources import resolve
+from pi_control.settings.files import write_strict_copy
 
 _PROFILE_VARIABLES = "FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE"
 

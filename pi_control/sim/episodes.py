@@ -9,17 +9,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pi_control.control.controller import Controller
-from pi_control.control.settings import Settings
 from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame
 from pi_control.robot.robot import Robot
+from pi_control.settings.controller import Settings
 from pi_control.sim.plant import Plant
 from pi_control.sim.scenario import Scenario
 
 HOLD_S = 1.0
-OnStep = Callable[
-    [float, Array, Array, Array, float], None
-]  # t, measured q and v, effort, step time
+OnStep = Callable[[float, Array, Array, Array, float], None]  # t, q, v, effort, step time
 
 
 class Referee:

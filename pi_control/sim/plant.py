@@ -31,7 +31,7 @@ class _Physics(NamedTuple):
     stiction: float
     stribeck_speed: float
     cogging_period: float
-    mobility: Array  # (n, n) scratch
+    inverse_mass: Array  # (n, n) scratch
     scratch: Array  # (3, n)
 
 
@@ -153,20 +153,20 @@ def _simulate(plant: _Physics, body: Exchange, steps: int, dt: float) -> Iterato
             breakaway = plant.stiction * math.exp(-((v[j] / plant.stribeck_speed) ** 2))
             grip[j], impulse[j] = dt * plant.coulomb[j] * (1.0 + breakaway), 0.0
             for i in range(n):
-                plant.mobility[i, j] = body.mass[order[i], order[j]]
-            plant.mobility[j, j] += dt * plant.viscous[j]  # implicit, or a light joint blows up
-        invert(plant.mobility)
+                plant.inverse_mass[i, j] = body.mass[order[i], order[j]]
+            plant.inverse_mass[j, j] += dt * plant.viscous[j]  # implicit, or a light joint blows up
+        invert(plant.inverse_mass)
         for j in range(n):
-            v[j] += dt * dot(plant.mobility[j], torque, n)
+            v[j] += dt * dot(plant.inverse_mass[j], torque, n)
         for _ in range(6):
             for j in range(n):
-                mobility = plant.mobility[j, j]
-                free = v[j] - mobility * impulse[j]
-                speed = free + mobility * clip(-free / mobility, -grip[j], grip[j])
+                own = plant.inverse_mass[j, j]
+                free = v[j] - own * impulse[j]
+                speed = free + own * clip(-free / own, -grip[j], grip[j])
                 speed = clip(speed, (plant.low[j] - q[j]) / dt, (plant.high[j] - q[j]) / dt)
-                change = (speed - v[j]) / mobility
+                change = (speed - v[j]) / own
                 impulse[j] += change
                 for i in range(n):
-                    v[i] += plant.mobility[i, j] * change
+                    v[i] += plant.inverse_mass[i, j] * change
         for j in range(n):
             q[j] += dt * v[j]

@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from pi_control.control.config import read_yaml, shipped_rigs
-from pi_control.control.schema import parameter, parameters_of
 from pi_control.errors import InputError, raise_problems, suggest
 from pi_control.resources import resolve
+from pi_control.settings.files import read_yaml, shipped_rigs
+from pi_control.settings.schema import parameter, parameters_of
 
 _SIZE = 0.0, 1e6
 

@@ -63,9 +63,9 @@ class Library:
         if self._goal is None:
             return
         self._knots.append((state, *rest))
-        n = len(self._goal)
-        near = np.abs(self._robot.difference(state[:n], self._goal)).max() < _ARRIVED
-        self._dwell = self._dwell + 1 if near and np.abs(state[n:]).max() < _AT_REST else 0
+        q, v, *_ = self._robot.layout
+        near = np.abs(self._robot.difference(state[q], self._goal)).max() < _ARRIVED
+        self._dwell = self._dwell + 1 if near and np.abs(state[v]).max() < _AT_REST else 0
         if self._dwell >= _DWELL_KNOTS:
             columns = map(np.array, zip(*self._knots, strict=True))
             new = StoredController(self._goal, np.array([self._dt]), *columns)
@@ -93,7 +93,7 @@ class Composite:
         self._controllers, self._log_weights = [controllers[k] for k in used], np.log(weights[used])
         self._first_knots: list[int] = []
 
-    def law(self, elapsed_s: float, state: Array) -> tuple[Array, Array]:
+    def policy(self, elapsed_s: float, state: Array) -> tuple[Array, Array]:
         """The effort (m,) and gains (m, 2n) at `state`, `elapsed_s` after the first call."""
         knot = round(elapsed_s / self._controllers[0].period[0])
         logs, efforts, gains = [], [], []
@@ -131,6 +131,6 @@ class Composite:
         return [min(first + knot, len(c.states) - 1) for first, c in pairs]
 
     def _error(self, state: Array, nominal: Array) -> Array:
-        n, error = len(self._robot.joints), state - nominal
-        error[..., :n] = self._robot.difference(state[:n], nominal[..., :n])
+        q, error = self._robot.layout.q, state - nominal
+        error[..., q] = self._robot.difference(state[q], nominal[..., q])
         return error

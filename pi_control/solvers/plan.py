@@ -1,40 +1,30 @@
-"""What a planner is given at each step, and what it returns."""
+"""What a solver is given at each step, and what it returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.costs.cost import Cost
+from pi_control.costs.term import empty_quadratic
+from pi_control.dynamics.rollout import EffortLimits, Path, Start, empty_rollout
 from pi_control.numerics.compiled import Array
-from pi_control.solvers.costs import Cost, empty_expected_cost, path_cost
-
-
-class ExtraCost(Protocol):
-    """A further cost of a path's states (H + 1, s)."""
-
-    def value(self, states: Array) -> float: ...
-
-    def derivatives(self, states: Array) -> Array:
-        """As `Cost.extra` takes them."""
+from pi_control.settings.controller import Settings
 
 
 @dataclass(frozen=True)
-class Problem:
+class PlanningProblem:
     """All that one planning step is given."""
 
     start: Start
     cost: Cost
     limits: EffortLimits
-    order: int = 2
-    sweeps: int = 2
-    restarts: bool = True
-    propagate: bool = True
-    adapt_control_cost: bool = True
+    settings: Settings
     smoothing: Array | None = None  # see dynamics/smoothed_step.py
     warm_start: tuple[Array, Array, Array] | None = None  # (q, v), efforts and gains, by knot
-    extra: ExtraCost | None = None
+    restartable: bool = True  # False where the caller searches further afield itself
 
 
 class Plan:
@@ -44,7 +34,8 @@ class Plan:
         self.knots = knots
         self.path, self.policy, self.spread = empty_rollout(knots, n, m)
         self.trial = empty_rollout(knots, n, m)[0]
-        self.expected = empty_expected_cost(knots, n)
+        self.curvatures = np.zeros((knots + 1, 2 * n, 2 * n))  # see `Tracking.expect`
+        self.quadratic = empty_quadratic(knots, n, m)
         self.control_costs = np.zeros((knots, m, m))
         self.cost = math.inf
         self.unavoidable_cost = 0.0  # the part that the uncertainty alone causes
@@ -52,8 +43,21 @@ class Plan:
         self.step_size = 1.0  # what the line search tries first
         self.age = 0  # steps since its start
 
-    def avoidable_cost(self, problem: Problem) -> float:
-        """Under the cost of `problem`, if its horizon is ours."""
-        same = len(problem.cost.reference) == self.knots + 1
-        now = path_cost(problem.cost, self.expected, self.path) if same else 0.0
-        return max(now, self.cost) - self.unavoidable_cost
+    def cost_of(self, path: Path, cost: Cost) -> float:
+        """Under our belief."""
+        knots = cost.knots(self.spread.covariances, self.curvatures)
+        return self.unavoidable_cost + cost.value(path, knots)
+
+
+class Solver(Protocol):
+    has_gains: bool  # and a quadratic value: feedback, rate limits and composition need them
+
+    def reset(self) -> None: ...
+
+    def plan(self, problem: PlanningProblem, shift: int, in_budget: Callable[[], bool]) -> Plan:
+        """The plan, `shift` knots after the last. Its cost is infinite if planning failed.
+
+        `in_budget` is asked between passes, so that feedback goes on; False ends the work.
+        """
+
+    def diagnostics(self) -> dict[str, float]: ...

@@ -1,64 +1,56 @@
 """A robot as the sampler sees it, under the same cost and limits as the local solver."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from pi_control.dynamics.batch import Batch
+from pi_control.costs.bounds import Bounds
+from pi_control.dynamics.batch import advance_batch, begin_batch
+from pi_control.dynamics.belief import integrate
 from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array, kernel
-from pi_control.numerics.linalg import clip, wrap_angle
-from pi_control.solvers.costs import Cost, ExpectedCost, empty_expected_cost, expect, path_cost
-from pi_control.solvers.keep_out import KeepOut
-from pi_control.solvers.plan import Problem
+from pi_control.numerics.linalg import clip, copy_vector, split, wrap_angle
+from pi_control.solvers.plan import PlanningProblem
 from pi_control.solvers.sampling.system import System
 
-_POLL_KNOTS = 10
+_POLL_KNOTS, _POLL_PATHS = 10, 64
 _SERVO_RATE = 8.0  # 1/s
 _SERVO_SPEED = 0.9  # of the limit, which leaves the robot room to catch up
 _SERVO_ACCELERATION = 0.4, 15.0  # the lesser of this share of full effort's, and this
 
 
-class _Sample(NamedTuple):
-    """What `path_cost` reads of a `Path`, which a kernel cannot build."""
-
-    states: Array
-    accelerations: Array
-
-
 class RobotSystem(System):
     """x is (q, v). Past its end, the reference of `task` stays at its last knot."""
 
-    def __init__(self, model: LearnedModel, task: Problem, noise: Array, noise_time: float) -> None:
-        super().__init__(2 * model.n, noise, task.cost.dt, task.cost.temperature, noise_time)
+    def __init__(
+        self, model: LearnedModel, task: PlanningProblem, noise: Array, noise_time: float
+    ) -> None:
+        temperature = task.cost.tracking.temperature
+        super().__init__(2 * model.n, noise, task.cost.dt, temperature, noise_time)
         self.model, self.task = model, task
         self.poll: Callable[[], object] = lambda: None  # lets feedback run during a long batch
         self.paths = np.zeros((0, 0, 0))  # (K, H + 1, s) of the latest batch, as in `Path`
 
     def begin(self, states: Array, t: float, knots: int) -> None:
-        n, m, samples, cost = self.model.n, self.model.m, states.shape[1], self.task.cost
+        layout, samples, cost = self.model.layout, states.shape[1], self.task.cost
         if self.paths.shape[:2] != (samples, knots + 1):
-            self.paths = np.zeros((samples, knots + 1, 2 * n + m))
-            self.accelerations = np.zeros((samples, knots, n))
-            self._expected = empty_expected_cost(knots, n)
-            self._certain = np.zeros((knots + 1, 2 * n + m, 2 * n + m))
+            self.paths = np.zeros((samples, knots + 1, layout.size))
+            self.accelerations = np.zeros((samples, knots, self.model.n))
         rows = round(t / self.dt) + np.arange(knots + 1)
         self._cost = cost._replace(reference=cost.reference.take(rows, axis=0, mode="clip"))
-        expect(self._cost, self._certain, self._expected)
-        self._states = states
-        self.paths[:, 0, : 2 * n] = states.T
-        self.paths[:, 0, 2 * n :] = self.task.start.state[2 * n :]
+        certain = (np.zeros((knots + 1, size, size)) for size in (layout.size, self.states))
+        self._knots, self._states = self._cost.knots(*certain), states
+        cost.tracking.expect(self._knots)
+        self.paths[:, :, layout.u] = self.task.start.state[layout.u]
+        self.paths[:, 0, layout.x] = states.T
 
     def finish(self) -> Array:
         self.costs = np.empty(len(self.paths))
-        _score(self._cost, self._expected, self.paths, self.accelerations, self.costs)
-        if isinstance(self.task.extra, KeepOut):
-            for first in range(0, len(self.paths), 32):
-                self.poll()
-                with np.errstate(all="ignore"):
-                    batch = slice(first, first + 32)
-                    self.costs[batch] += self.task.extra.values(self.paths[batch], self.dt)
+        for first in range(0, len(self.paths), _POLL_PATHS):
+            self.poll()
+            part = slice(first, first + _POLL_PATHS)
+            paths = self.paths[part], self.accelerations[part]
+            self.costs[part] = self._cost.values(*paths, self._knots)
         return self.costs
 
 
@@ -66,23 +58,29 @@ class Efforts(RobotSystem):
     """The learned model. The control is the effort, less `base`."""
 
     def __init__(
-        self, model: LearnedModel, task: Problem, noise: Array, noise_time: float, base: Array
+        self,
+        model: LearnedModel,
+        task: PlanningProblem,
+        noise: Array,
+        noise_time: float,
+        base: Array,
     ) -> None:
         super().__init__(model, task, noise, noise_time)
         self.base, self.low, self.high = base, -task.limits.size - base, task.limits.size - base
 
     def begin(self, states: Array, t: float, knots: int) -> None:
         super().begin(states, t, knots)
-        self._batch = Batch(self.model, states, self.task.start, self.task.limits, self.dt)
+        self._batch = begin_batch(self.model, self.paths, self.accelerations)
 
     def advance(self, first: int, controls: Array) -> None:
-        batch = self._batch
-        for k, efforts in enumerate(controls + self.base[:, None], start=first):
-            batch.advance(efforts)
-            moved = self._states, batch.efforts, batch.accelerations
-            _record(k, *moved, self.paths, self.accelerations)
+        model, efforts, task = self.model, controls + self.base[:, None], self.task
+        given = model.step, self._batch, task.start, task.limits, first, efforts, self.dt
+        for k in advance_batch(*given):
+            if model.prior.basis.knows_inertia:
+                model.forward_dynamics.solve()
             if k % _POLL_KNOTS == 0:
                 self.poll()
+        self._states[:] = self.paths[:, k + 1, self.model.layout.x].T
 
 
 class Routes(RobotSystem):
@@ -94,46 +92,36 @@ class Routes(RobotSystem):
 
     def advance(self, first: int, controls: Array) -> None:
         share, most = _SERVO_ACCELERATION
-        brisk = np.minimum(share * self.model.prior.acceleration_scale, most)
-        efforts = np.repeat(self.paths[:1, 0, self.states :].T, len(self.paths), axis=1)
-        accelerations = np.empty(controls.shape[1:])
+        quickest = np.minimum(share * self.model.prior.acceleration_scale, most)
+        (bounds,), wraps = self._cost.of(Bounds), self.model.robot.wraps
         for k, offsets in enumerate(controls, start=first):
-            _servo(self._cost, k, brisk, offsets, self._states, accelerations)
-            _record(k, self._states, efforts, accelerations, self.paths, self.accelerations)
+            wanted, out = self._cost.reference[k], (self.paths, self.accelerations)
+            _servo(bounds, wraps, wanted, self.dt, k, quickest, offsets, *out)
+        self._states[:] = self.paths[:, k + 1, self.model.layout.x].T
 
 
 @kernel
-def _servo(cost: Cost, k: int, brisk: Array, offsets: Array, states: Array, out: Array) -> None:
-    n, dt = len(brisk), cost.dt
-    rate = min(_SERVO_RATE, 0.6 / dt)
-    for j in range(n):
-        goal, goal_speed = cost.reference[k, j], cost.reference[k, n + j]
-        for s in range(states.shape[1]):
-            q, v = states[j, s], states[n + j, s]
-            error = wrap_angle(goal - q) if cost.wraps[j] else goal - q
-            error = clip(error + offsets[j, s], cost.low[j] - q, cost.high[j] - q)
-            stoppable = np.sqrt(brisk[j] * abs(error))
-            speed = goal_speed + clip(rate * error, -stoppable, stoppable)
-            speed = clip(speed, _SERVO_SPEED * cost.low[n + j], _SERVO_SPEED * cost.high[n + j])
-            out[j, s] = a = clip((speed - v) / dt, -brisk[j], brisk[j])
-            states[j, s], states[n + j, s] = q + dt * (v + 0.5 * dt * a), v + dt * a
-
-
-@kernel
-def _record(
-    k: int, states: Array, efforts: Array, accelerations: Array, paths: Array, history: Array
+def _servo(
+    bounds: Bounds,
+    wraps: Array,
+    reference: Array,
+    dt: float,
+    k: int,
+    max_acceleration: Array,
+    offsets: Array,
+    paths: Array,
+    accelerations: Array,
 ) -> None:
+    n, rate = len(wraps), min(_SERVO_RATE, 0.6 / dt)
+    (goal, goal_speed, _), (high, fastest, _) = split(reference, n), split(bounds.high, n)
     for s in range(len(paths)):
-        for i in range(len(states)):
-            paths[s, k + 1, i] = states[i, s]
-        for i in range(len(efforts)):
-            paths[s, k + 1, len(states) + i] = efforts[i, s]
-        for j in range(len(accelerations)):
-            history[s, k, j] = accelerations[j, s]
-
-
-@kernel
-def _score(cost: Cost, expected: ExpectedCost, paths: Array, history: Array, out: Array) -> None:
-    for s in range(len(out)):
-        sample: Any = _Sample(paths[s], history[s])
-        out[s] = path_cost(cost, expected, sample)
+        (q, v, _), a = split(paths[s, k], n), accelerations[s, k]
+        for j in range(n):
+            error = wrap_angle(goal[j] - q[j]) if wraps[j] else goal[j] - q[j]
+            error = clip(error + offsets[j, s], bounds.low[j] - q[j], high[j] - q[j])
+            stoppable = np.sqrt(max_acceleration[j] * abs(error))
+            speed = goal_speed[j] + clip(rate * error, -stoppable, stoppable)
+            speed = clip(speed, -_SERVO_SPEED * fastest[j], _SERVO_SPEED * fastest[j])
+            a[j] = clip((speed - v[j]) / dt, -max_acceleration[j], max_acceleration[j])
+        copy_vector(paths[s, k], paths[s, k + 1])
+        integrate(paths[s, k + 1], a, dt)

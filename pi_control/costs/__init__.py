@@ -1,0 +1,1 @@
+"""The cost of a plan: a list of terms, one in each file."""

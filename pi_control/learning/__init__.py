@@ -1,0 +1,1 @@
+"""From samples to a better model: windows, the learner, refits, saved models."""

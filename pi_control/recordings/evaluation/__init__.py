@@ -1,0 +1,1 @@
+"""Learning from recordings, and judging the result on held-out time."""

@@ -1,0 +1,1 @@
+"""Bags and CSV files, as recordings."""

@@ -1,0 +1,1 @@
+"""The nodes' topics, services and parameters."""

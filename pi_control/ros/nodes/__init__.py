@@ -1,0 +1,1 @@
+"""The controller, the watchdog, and the listener of `check`."""

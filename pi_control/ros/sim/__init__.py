@@ -1,0 +1,1 @@
+"""Simulated rigs as ROS nodes."""

@@ -1,0 +1,1 @@
+"""What guards the rig: monitors, limits and the stop."""

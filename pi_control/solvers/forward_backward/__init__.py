@@ -1,0 +1,1 @@
+"""The default solver: moment matching forward, desirability backward."""
