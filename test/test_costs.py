@@ -73,6 +73,7 @@ def test_terms_outlive_tune_reset_and_load(tmp_path):
         (lambda q, v, u: q @ q.T, None, "same k"),
         (lambda q, v, u: None, None, r"shape \(\)"),
         (lambda q, v, u: q + np.nan, None, "not finite"),
+        (lambda q, v, u: q, lambda q, v, u: -np.tile(np.eye(4, 12), (len(q), 1, 1)), "is wrong"),
         (lambda q, v, u: q, lambda q, v, u: np.eye(4), r"Return \(1, 4, 12\)"),
     ],
 )

@@ -218,7 +218,7 @@ def test_a_fit_finds_the_delay_the_friction_and_the_spring(controller, rows, tmp
     assert errors < 0.2 * urdf_errors
     assert result.forecasts.held.mean() > 0.9
     assert learner.status.delay_s == pytest.approx(0.01, abs=0.003)
-    lessons = joint_lessons(learner, learner._learner.snapshot().memory.snapshot())
+    lessons = joint_lessons(learner._model, learner._learner.snapshot().memory.snapshot())
     np.testing.assert_allclose([x.coefficients[0] for x in lessons], COULOMB, rtol=0.35)
     elbow = lessons[0].residual
     slope = np.diff(np.interp([-0.2, 0.2], elbow.x, elbow.mean))[0] / 0.4

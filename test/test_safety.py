@@ -70,6 +70,12 @@ def test_before_any_sample_the_effort_in_force_stays():
         assert bool(controller.fault) == (k / 50 > controller.settings.state_timeout)
 
 
+def test_an_arm_is_not_dropped_by_a_reset_without_state():
+    loop = Loop(*simulated("puma560")).run(2.0)
+    loop.controller.reset()
+    np.testing.assert_array_equal(loop.run(0.1, blind=True).efforts[-1], loop.efforts[99])
+
+
 def test_samples_that_are_never_believed_count_as_lost():
     loop = Loop(*simulated("puma560")).run(0.5)
     for k in range(10):

@@ -50,8 +50,7 @@ class Controller(ControlLoop):
         self._costs: dict[str, Residual] = {}
         self.checkpoint()
         for name in settings.costs:
-            function = _import_cost(name)
-            self.add_cost(name, function, getattr(function, "jacobian", None))
+            self.add_cost(name, _import_cost(name))
         if settings.goal:
             self.set_goal(settings.goal)
 
@@ -76,6 +75,7 @@ class Controller(ControlLoop):
 
         It gets rows of states and returns (rows, k). `jacobian` returns (rows, k, 2n + m).
         """
+        jacobian = jacobian or getattr(residual, "jacobian", None)
         term, layout = Residual(name, self.robot.layout, residual, jacobian), self.robot.layout
         points = np.zeros((_TRIAL_STATES, layout.size))
         points[:, layout.q] = [self._pose(), *self.robot.sample_positions(_TRIAL_STATES - 1)]
@@ -133,8 +133,6 @@ class Controller(ControlLoop):
     def goal(self) -> Array | None:
         """The joint positions at which to rest; None for a trajectory, or if none were given."""
         return self._mpc.goal.position.copy() if isinstance(self._mpc.goal, JointGoal) else None
-
-    # What it tells about itself.
 
     @property
     def plan(self) -> Plan | None:
@@ -266,5 +264,5 @@ def _import_cost(name: str) -> Any:
     except Exception as error:  # importing runs the user's code
         raise InputError(
             f"`costs` names '{name}', which cannot be imported: {error!r}. Write it as "
-            "module:function, and put the module's folder on PYTHONPATH."
+            "module:function, on PYTHONPATH. If it builds a Controller, give that `costs=[]`."
         ) from error

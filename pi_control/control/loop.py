@@ -66,7 +66,8 @@ class ControlLoop:
 
     def reset(self, effort: ArrayLike | None = None) -> None:
         """Begin a new trial, with `effort` in force. The model stays, and a fault is cleared."""
-        self._pipeline.reset(np.zeros(self._model.m) if effort is None else self._effort(effort))
+        kept = self._pipeline.efforts.last * (not self._model.supports_itself)
+        self._pipeline.reset(kept if effort is None else self._effort(effort))
         self._effort_known = effort is not None
         self._restarts_seen = self._pipeline.restarts + 1
         self.fault = ""  # why the controller is stopping the rig
@@ -231,6 +232,7 @@ class ControlLoop:
         assert self._stop is not None
         effort, rest = self._stop.step(t), np.zeros(self._model.n)
         self.command = Command(effort, self._stop.target, rest, rest)
+        self._pipeline.efforts.record(t, effort)
         return effort.copy()
 
     def _drop_plan(self) -> None:

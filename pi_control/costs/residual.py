@@ -42,7 +42,12 @@ class Residual:
         for rows in (points[:1], points):
             residuals, slopes = self._linearise(rows)
         if not np.isfinite(np.dstack([residuals, slopes])).all(axis=(1, 2)).any():
-            raise FaultError(f"The cost '{self.name}' is not finite at any state that was tried.")
+            raise FaultError(f"The cost '{self.name}' or its Jacobian is not finite in any trial.")
+        # Most states decide, since a residual may have a kink at some.
+        numeric = self._differences(points, residuals)
+        miss, size = (np.abs(a).sum(axis=(1, 2)) for a in (slopes - numeric, numeric))
+        if (miss > 0.5 * size + 1e-6).sum() > 0.5 * (size + miss > 1e-6).sum():
+            raise FaultError(f"The Jacobian of the cost '{self.name}' is wrong. Mend or omit it.")
 
     def add_values(self, states: Array, accelerations: Array, knots: Knots, out: Array) -> None:
         residuals = self._residuals(self._points(states)).reshape(len(out), -1)
@@ -73,11 +78,7 @@ class Residual:
     def _linearise(self, points: Array) -> tuple[Array, Array]:
         residuals, size = self._residuals(points), self._layout.size
         if self._jacobian is None:
-            steps = _STEP * (1.0 + np.abs(points))[:, None]
-            moved = self._residuals((points[:, None] + steps * np.eye(size)).reshape(-1, size))
-            with np.errstate(all="ignore"):
-                moved = moved.reshape(len(points), size, -1).transpose(0, 2, 1)
-                return residuals, (moved - residuals[..., None]) / steps
+            return residuals, self._differences(points, residuals)
         slopes = self._call("Jacobian", self._jacobian, points)
         if slopes.shape != (*residuals.shape, size):
             raise FaultError(
@@ -85,6 +86,13 @@ class Residual:
                 f"{(*residuals.shape, size)}: rows, residuals, and the columns of q, v and u."
             )
         return residuals, slopes
+
+    def _differences(self, points: Array, residuals: Array) -> Array:
+        size, steps = self._layout.size, _STEP * (1.0 + np.abs(points))[:, None]
+        moved = self._residuals((points[:, None] + steps * np.eye(size)).reshape(-1, size))
+        with np.errstate(all="ignore"):
+            moved = moved.reshape(len(points), size, -1).transpose(0, 2, 1)
+            return (moved - residuals[..., None]) / steps
 
     def _call(self, kind: str, function: StateFunction, points: Array) -> Array:
         q, v, u = (points[:, part].copy() for part in self._layout[:3])

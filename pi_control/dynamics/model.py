@@ -104,12 +104,10 @@ class LearnedModel:
             for _ in knots:
                 derivatives()
                 regressor()
-        elif self.prior.basis.knows_inertia:
-            for _ in knots:
-                derivatives()
         else:
             for _ in knots:
-                pass
+                if self.prior.basis.knows_inertia:
+                    derivatives()
 
     def local(
         self, state: Array, effort: Array, disturbance: Array, dt: float, with_errors: bool = False

@@ -1,7 +1,7 @@
 """Fitting new hyper-parameters, and proving the result on data that it has not seen."""
 
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pi_control.gp.posterior import Hyperparameters, Observation, Posterior, prior_posterior, update
 from pi_control.learning.observations import score
@@ -33,17 +33,10 @@ def refit(
 class Candidate:
     """One refit, from its start to the verdict."""
 
-    def __init__(
-        self,
-        executor: Executor | None,
-        guess: Hyperparameters,
-        rows: Observation,
-        relevance: Array,
-        max_points: int,
-    ) -> None:
+    def __init__(self, executor: Executor | None, *job: Any) -> None:
+        """`job` has the arguments of `refit`."""
         self.result: Future[Posterior] = Future()
         self._scored, self._advantage = 0, 0.0
-        job = guess, rows, relevance, max_points
         try:
             if executor is None:
                 self.result.set_result(refit(*job))

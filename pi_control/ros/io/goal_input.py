@@ -24,11 +24,7 @@ class GoalInput:
         self.last_refusal = ""
         topics = [
             (JointState, "~/goal", lambda goal: controller.set_goal(self._positions(goal))),
-            (
-                JointState,
-                "~/composite_goal",
-                lambda goal: controller.compose(self._positions(goal)),
-            ),
+            (JointState, "~/composite_goal", lambda q: controller.compose(self._positions(q))),
             (PoseStamped, "~/goal_pose", self._set_pose),
             (JointTrajectory, "~/trajectory", self._set_trajectory),
         ]

@@ -57,9 +57,7 @@ class Inbox:
         """`handle` gets each message and its info."""
         qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._handle, self._depth = handle, depth
-        self.subscription = node.create_subscription(
-            kind, topic, lambda message, info: handle(message, info), qos
-        )
+        self.subscription = node.create_subscription(kind, topic, handle, qos)
 
     def drain(self) -> None:
         drain(self.subscription, self._handle, self._depth)
