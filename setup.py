@@ -46,8 +46,15 @@ setup(
             "ros-std-srvs==5.5.1",
             *(f"ros-{name}-msgs==5.5.1" for name in MESSAGES),
         ],
-        "benchmark": ["crocoddyl>=3.2", "mujoco>=3.3", "pytorch_mppi>=0.9"],
-        "test": ["colcon-core", "colcon-ros", "pytest", "setuptools>=70.1", "threadpoolctl"],
+        "benchmark": ["crocoddyl>=3.2", "example-robot-data", "pytorch_mppi>=0.9"],
+        "test": [
+            "colcon-core",
+            "colcon-ros",
+            "mujoco>=3.3",
+            "pytest",
+            "setuptools>=70.1",
+            "threadpoolctl",
+        ],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

@@ -67,7 +67,7 @@ def outcome(
         start=tuple(middle + rng.uniform(-0.7, 0.7, n)),
     )
     plant = Plant(
-        dataclasses.replace(robot, model=model, default_armature=np.zeros(n)),
+        dataclasses.replace(robot, model=model),
         scenario,
         rng,
         options["gravity_compensated"],

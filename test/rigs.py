@@ -96,6 +96,13 @@ class Loop:
             self.efforts.append(effort)
         return self
 
+    def probe(self):
+        """Until an arm has been measured, and is back where it began."""
+        self.run(0.02)
+        while self.controller.diagnostics()["probing"]:
+            self.run(0.02)
+        return self.run(0.3)
+
     def wander(self, seconds, centre, seed=0, size=0.5):
         rng = np.random.default_rng(seed)
         for _ in range(round(seconds / 0.5)):

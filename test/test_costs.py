@@ -24,6 +24,7 @@ def fence_jacobian(q, v, u):
 def test_the_examples_tool_stays_above_the_table_until_the_term_is_removed(solver):
     example = runpy.run_path(str(EXAMPLE))
     loop = Loop(*simulated("puma560", solver=solver, refit_period=3600))
+    loop.probe().run(0.5).positions.clear()
     loop.controller.add_cost("table", example["above_table"])
     loop.controller.set_pose_goal([0.6, 0.1, 0.6], near=loop.plant.q)
     heights = [loop.plant.frame.pose(q)[2, 3] for q in loop.run(3.0).positions]
@@ -42,10 +43,13 @@ def test_both_solvers_heed_a_term(solver, jacobian):
 
 
 def test_a_term_on_effort_sees_the_effort_that_is_sent():
-    loop = Loop(*simulated("cartpole", goal=[1.0, 0.0], excitation=0.0))
     free = np.abs(Loop(*simulated("cartpole", goal=[1.0, 0.0])).run(1.0).efforts).max()
-    loop.controller.add_cost("gentle", lambda q, v, u: 10.0 * (u - u.clip(-1.0, 1.0)))
-    assert np.abs(loop.run(1.0).efforts).max() < 1.3 < 0.5 * free
+    peaks = []
+    for seed in range(5):
+        loop = Loop(*simulated("cartpole", seed, goal=[1.0, 0.0], excitation=0.0))
+        loop.controller.add_cost("gentle", lambda q, v, u: 10.0 * (u - u.clip(-1.0, 1.0)))
+        peaks.append(np.abs(loop.run(1.0).efforts).max())
+    assert np.median(peaks) < 1.3 < 0.5 * free
 
 
 def test_terms_outlive_tune_reset_and_load(tmp_path):
@@ -83,7 +87,7 @@ def test_a_bad_term_is_refused_with_its_cause_and_the_old_one_stays(residual, ja
     with pytest.raises(InputError, match=f"'mine'.*{message}"):
         controller.add_cost("mine", residual, jacobian)
     calls.clear()
-    assert not Loop(controller, plant_for(controller)).run(0.1).controller.fault
+    assert not Loop(controller, plant_for(controller)).probe().controller.fault
     assert calls
 
 

@@ -23,7 +23,7 @@ for name in dir(pinocchio):
         delattr(pinocchio, name)
 from rigs import Loop, simulated
 for rig in ("cartpole", "puma560"):
-    loop = Loop(*simulated(rig, solver="sampling", keep_out=[0.5, 0, 1, 0.2])).run(0.1)
+    loop = Loop(*simulated(rig, solver="sampling", keep_out=[0.5, 0, 1, 0.2])).probe()
     assert loop.controller.diagnostics()["effective_sample_size"] > 1, loop.controller.fault
 """
 # `ros2 launch` runs on the system's Python. No registry has it, so its classes only record here.

@@ -14,7 +14,7 @@ def test_the_first_reach_ends_within_a_millimetre():
 def test_a_geared_arm_needs_no_rotor_inertias_in_its_config():
     plant = simulated("puma560")[1]
     bare = {f"joint.joint{j}.rotor_inertia": None for j in range(1, 7)}
-    reach(Controller.from_config("puma560", **bare), plant, PUMA_POSE)
+    reach(Controller.from_config("puma560", **bare), plant, PUMA_POSE, 3.0)
     np.testing.assert_allclose(plant.q, PUMA_POSE, atol=0.003)
 
 

@@ -109,9 +109,10 @@ def test_a_new_payload_is_learned_within_two_seconds(trained_puma):
 @pytest.mark.parametrize("push_s", [0.3, 1.5])
 def test_a_push_is_not_memorised(trained_puma, push_s):
     loop, before = trained_puma, wrist_load(trained_puma)
+    loop.controller.tune(expect_contact=True)
     loop.plant.push[1:3] = 35.0, -20.0
     loop.run(0.2, PUMA_POSE + 0.4).run(0.1)
-    assert loop.controller._monitor.speed_share < 0.7
+    assert loop.controller.status.unused["external force"]
     loop.wander(push_s - 0.3, PUMA_POSE, seed=2)
     loop.plant.push[:] = 0.0
     loop.wander(1.5, PUMA_POSE, seed=3)

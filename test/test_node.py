@@ -240,6 +240,11 @@ def test_an_arm_takes_every_kind_of_goal_and_saves_its_model(make_bench, tmp_pat
     bench, path = make_bench("puma560"), tmp_path / "puma.pimodel"
     bench.activate(model_path=path)
     names, place = list(bench.plant.robot.joints), bench.plant.frame.pose(PUMA_POSE)[:3, 3]
+    tour = [
+        trajectory_point(t, PUMA_POSE + 0.4 * (-1) ** t, np.zeros(0), np.zeros(0)) for t in (1, 2)
+    ]
+    bench.send("trajectory", JointTrajectory(joint_names=names, points=tour))
+    bench.holds(PUMA_POSE + 0.4, 0.005, 0.1)
     for goal in (PUMA_POSE - 0.1, PUMA_POSE + 0.1):
         bench.send("goal", JointState(name=names[::-1], position=goal[::-1].tolist()))
         bench.holds(goal, 0.005)

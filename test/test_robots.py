@@ -44,8 +44,9 @@ def test_the_puma_has_the_geometry_and_energy_of_its_dh_table():
 def test_a_new_arm_holds_its_pose_then_reaches_with_default_settings(compensated):
     controller = arm(gravity_compensated=compensated)
     plant = plant_for(controller, payload_mass=0.3, coulomb=(0.3,), viscous=(0.2,))
-    start, loop = plant.q.copy(), Loop(controller, plant).run(1.5)
-    assert np.abs(np.array(loop.positions) - start).max() < 0.05
+    start, loop = plant.q.copy(), Loop(controller, plant).probe()
+    assert np.abs(np.array(loop.positions) - start).max() < 0.15
+    assert np.abs(np.array(loop.run(1.5).positions[-75:]) - start).max() < 0.05
     assert (abs(loop.efforts[-1][3]) < 3.0) == compensated
     assert reach(controller, plant, ARM_GOAL).distances_m[-1] < 0.001
 

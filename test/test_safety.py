@@ -4,11 +4,10 @@ from rigs import PUMA_POSE, UPRIGHT, Loop, arm, plant_for, simulated
 
 from pi_control import Controller, InputError
 from pi_control.estimation.samples import SampleAssembler
-from pi_control.safety.limits import clamp_effort
 
 
 def run_stop(loop, seconds, blind=False):
-    loop.controller.stop(t=loop.t)
+    loop.controller.stop()
     return np.array(loop.run(seconds, blind=blind).efforts[-round(seconds / 0.02) :])
 
 
@@ -25,7 +24,7 @@ def test_a_moving_cart_is_braked_then_gets_exactly_zero(blind):
 
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_moving_arm_is_stopped_and_held(blind):
-    loop = Loop(*simulated("puma560")).wander(2.0, PUMA_POSE).run(0.2, PUMA_POSE + 0.7)
+    loop = Loop(*simulated("puma560")).probe().wander(2.0, PUMA_POSE).run(0.2, PUMA_POSE + 0.7)
     start = loop.plant.q.copy()
     efforts = run_stop(loop, 4.0, blind)
     assert loop.controller.stopped
@@ -79,7 +78,7 @@ def test_an_arm_is_not_dropped_by_a_reset_without_state():
 def test_samples_that_are_never_believed_count_as_lost():
     loop = Loop(*simulated("puma560")).run(0.5)
     for k in range(10):
-        loop.controller.step(loop.t + k / 50, loop.plant.q + 20.0, None)
+        loop.controller.step(loop.t + k / 50, loop.plant.q + 20.0 * (k + 1), None)
     assert "make jumps" in loop.controller.fault
 
 
@@ -115,14 +114,17 @@ def test_speed_and_effort_rate_limits_hold_through_goals_tuning_and_refits():
 @pytest.mark.parametrize("rate", [2000.0, 300.0])
 def test_an_arm_reaches_its_goal_under_effort_rate_limits(rate):
     limits = {f"joint{j}": {"max_effort_rate": rate if j < 4 else rate / 4} for j in range(1, 7)}
-    loop = Loop(*simulated("puma560", joint=limits)).wander(1.0, PUMA_POSE).run(3.0, PUMA_POSE)
+    loop = (
+        Loop(*simulated("puma560", joint=limits)).probe().wander(1.0, PUMA_POSE).run(3.0, PUMA_POSE)
+    )
     np.testing.assert_allclose(loop.plant.q, PUMA_POSE, atol=0.02)
     assert np.abs(loop.plant.v).max() < 0.2
 
 
 def test_a_rate_limit_slows_every_motor_alike():
-    robot = arm(joint={arm().joints[0]: {"max_effort_rate": 1.0}}).robot
-    effort = clamp_effort(robot, np.array([2.0, 1.0, -1.0, 0.0]), np.zeros(4), 0.5)
+    controller = arm(joint={arm().joints[0]: {"max_effort_rate": 25.0}}, gravity_compensated=True)
+    controller.sense(0.0, np.zeros(4), np.zeros(4))
+    effort = controller._supervisor.limit(0.0, np.array([2.0, 1.0, -1.0, 0.0])).effort
     np.testing.assert_allclose(effort, [0.5, 0.25, -0.25, 0.0])
 
 

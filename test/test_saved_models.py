@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -106,14 +107,14 @@ def test_inconsistent_contents_are_refused(tmp_path, saved, key, value, message)
 
 
 def test_a_write_that_fails_leaves_the_old_file(tmp_path, saved, monkeypatch):
-    def disk_full(file, **_):
-        file.write(b"half")
+    def disk_full(_):
         raise OSError(28, "No space left on device")
 
-    path = tmp_path / "model"
+    path, controller = tmp_path / "model", Controller.from_config("cartpole")
     path.write_bytes(saved)
-    monkeypatch.setattr(np, "savez_compressed", disk_full)
+    controller.load(path)
+    monkeypatch.setattr(os, "fsync", disk_full)
     with pytest.raises(InputError, match="No space left"):
-        Controller.from_config("cartpole").save(path)
+        controller.save(path)
     assert path.read_bytes() == saved
     assert list(tmp_path.iterdir()) == [path]

@@ -35,7 +35,10 @@ def test_advice_leaves_no_trace_in_what_is_learned():
 
 def test_a_journal_keeps_its_last_seconds_and_reads_back(tmp_path):
     controller = arm(learning=False)
-    loop, journal = Loop(controller, plant_for(controller)), Journal(controller, memory_s=0.21)
+    loop, journal = (
+        Loop(controller, plant_for(controller)).probe(),
+        Journal(controller, memory_s=0.21),
+    )
     journal.sample(900.0, np.zeros(4), np.zeros(4))  # from before the clock jumped back
     for k in range(30):
         loop.run(0.02, [0.2, 0.1, 0.0, -0.2])

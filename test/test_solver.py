@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 import scipy.optimize
 import torch
-from rigs import UPRIGHT, arm, simulated
+from rigs import UPRIGHT, Loop, arm, plant_for, simulated
 
 from pi_control import Controller
 from pi_control.costs.acceleration import Acceleration
@@ -219,10 +219,11 @@ def test_without_budget_the_last_plan_and_its_gains_go_on():
 
 
 def test_a_failed_planner_stops_the_rig_and_latches():
-    controller, rest = arm(), np.zeros(4)
-    holding = controller.step(0.0, rest, rest)
+    controller = arm()
+    loop = Loop(controller, plant_for(controller)).probe().run(0.5)
+    controller.tune(learning=False)
     controller._model.step.alpha[:] = controller._model.step.weights[:] = np.nan
-    efforts = [controller.step(k / 50, rest, rest) for k in range(1, 20)]
+    holding, efforts = loop.efforts[-1], loop.run(0.4).efforts
     assert "no finite plan" in controller.fault
     assert not controller._learner.enabled
     np.testing.assert_allclose(efforts[-1], holding, atol=4.1)

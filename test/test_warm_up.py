@@ -21,7 +21,7 @@ def kernels_loaded_late():
     plant.advance(np.zeros(6), 0.02)
     plant.reset()
     warm_up(controller.settings)
-    early, loop = loaded_kernels(), Loop(controller, plant).run(1.5, PUMA_POSE)
+    early, loop = loaded_kernels(), Loop(controller, plant).probe().run(1.5, PUMA_POSE)
     controller.tune(horizon=20, position_weight=2)
     controller.set_trajectory([0.5], [PUMA_POSE + 0.1])
     loop.run(0.5)
@@ -32,7 +32,7 @@ def kernels_loaded_late():
     controller.feedback(loop.t)
     controller.tune(keep_out=[*controller.end_effector.pose(PUMA_POSE)[:3, 3], 0.1])
     controller.add_cost("slow", lambda q, v, u: 0.1 * v)
-    assert not loop.run(0.2).controller.fault
+    assert not loop.run(0.2).controller.fault, controller.fault
     controller.stop()
     loop.run(0.1)
     controller.rollback()

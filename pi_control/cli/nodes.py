@@ -31,5 +31,4 @@ def simulator(arguments: argparse.Namespace) -> int:
     from pi_control.sim.gazebo_world import build_world
 
     world = build_world(read_urdf(settings.urdf, settings.robot_description), plant)
-    options = settings.gravity_compensated, arguments.gui
-    return run_node(lambda: GazeboBridge(plant, world, *options), arguments.ros)
+    return run_node(lambda: GazeboBridge(plant, world, settings, arguments.gui), arguments.ros)

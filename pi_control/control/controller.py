@@ -16,10 +16,11 @@ from pi_control.costs.residual import Residual, StateFunction
 from pi_control.dynamics.model import Prediction
 from pi_control.errors import FaultError, InputError
 from pi_control.learning.saved_model import SavedModel, identity_of, read_model, write_model
-from pi_control.numerics.arguments import as_numbers, as_rows
+from pi_control.numerics.arguments import as_numbers, as_rows, as_seconds
 from pi_control.numerics.compiled import Array
 from pi_control.resources import resolve
 from pi_control.robot.kinematics import Frame
+from pi_control.safety.probe.probe import SPEED_SHARE
 from pi_control.settings.controller import Settings
 from pi_control.settings.files import read_config
 from pi_control.settings.node import NodeSettings
@@ -65,8 +66,9 @@ class Controller(ControlLoop):
     def tune(self, **parameters: Any) -> None:
         """Change live parameters from the next step on. The plan stays as the warm start."""
         self.settings = tuned(self.settings, parameters)
+        self._supervisor.settings = self.settings
         self._mpc.tune(self.settings, self._costs.values())
-        self._learner.enabled = self.settings.learning and not self._stop
+        self._learner.enabled = self.settings.learning and not self._supervisor.stopping
 
     def add_cost(
         self, name: str, residual: StateFunction, jacobian: StateFunction | None = None
@@ -145,14 +147,21 @@ class Controller(ControlLoop):
         return self._mpc.reference
 
     @property
+    def max_contact_force(self) -> float:
+        """N: the parameter, or its default for this robot."""
+        return self._supervisor.max_contact_force
+
+    @property
     def status(self) -> Status:
         pipeline, error = self._pipeline, self._learner.prediction_error
         delay, noise_std = pipeline.delay, pipeline.filter.noise.std
-        return Status(delay.delay_s, delay.spread_s, noise_std, error, +pipeline.unused)
+        unused = pipeline.unused + self._supervisor.checks.unused
+        return Status(delay.delay_s, delay.spread_s, noise_std, error, unused)
 
     def diagnostics(self) -> dict[str, float]:
         """The values that docs/node.md lists, but for those of the node's clock and messages."""
         learner, pipeline = self._learner, self._pipeline
+        probing = self._supervisor.probing
         shares = learner.prediction_error / self._model.prior.torque_scale
         return {
             **self._mpc.diagnostics(),
@@ -164,9 +173,12 @@ class Controller(ControlLoop):
             "refits_rejected": learner.refits_rejected,
             "changes_detected": learner.changes,
             "command_delay_ms": 1e3 * pipeline.delay.delay_s,
-            "speed_share": self._monitor.speed_share,
+            "verified": learner.verification.verified is not None,
+            "probing": probing,
+            "speed_share": SPEED_SHARE if probing else 1.0,
+            "gain_share": 1.0 / float(self._supervisor.monitors.softening.max()),
             "stored_controllers": len(self._mpc.library.controllers),
-            **{f"unused: {reason}": count for reason, count in (+pipeline.unused).items()},
+            **{f"unused: {reason}": count for reason, count in self.status.unused.items()},
         }
 
     def sampling_problem(self) -> System:
@@ -177,9 +189,7 @@ class Controller(ControlLoop):
 
     def observe(self, t: float, q: ArrayLike, v: ArrayLike | None, tau: ArrayLike) -> None:
         """Learn from someone else's effort `tau`, applied from t on."""
-        effort = self._effort(tau)
-        self.sense(t, q, v)
-        self._follow(float(t), effort)
+        self._observe(as_seconds(t), self._sample(q, v), self._effort(tau))
 
     def observe_many(
         self, times: ArrayLike, q: ArrayLike, v: ArrayLike | None, tau: ArrayLike
@@ -194,10 +204,14 @@ class Controller(ControlLoop):
         if not len(times) == len(q) == len(v) == len(efforts):
             raise InputError("The times, positions, velocities and efforts need one row a sample.")
         for t, sample, effort in zip(times, np.hstack([q, v]), efforts, strict=True):
-            self._take(t, sample, None)
-            self._follow(t, effort)
+            self._observe(t, sample, effort)
 
-    def _follow(self, t: float, effort: Array) -> None:
+    def _observe(self, t: float, sample: Array, effort: Array) -> None:
+        checks = self._supervisor.checks
+        if checks.take(t, sample):
+            self._estimate(None)
+        elif checks.fault:  # the rig is not ours to stop, so go on from the new readings
+            checks.reset()
         self._pipeline.efforts.record(t, effort)
         self._feed.learn()
         self._effort_known = True
@@ -221,27 +235,38 @@ class Controller(ControlLoop):
 
     def checkpoint(self) -> None:
         """Mark the model as it is now for `rollback`. So does `load`."""
-        self._checkpoint = self._learner.snapshot()
+        self._checkpoint = self._learner.proven()
 
     def rollback(self) -> None:
-        self._learner.restore(self._checkpoint.copy())
+        self._learner.replace(self._checkpoint.copy())
+        self._doubt_unless_verified()
 
     def forget(self) -> None:
         """Go back to the prior. `rollback` undoes it."""
         self.checkpoint()
-        self._learner.forget()
+        self._learner.forget(self._model.first_prior)
+        self._doubt_unless_verified()
+
+    def _doubt_unless_verified(self) -> None:
+        if self._learner.verification.verified is None:
+            self._supervisor.distrust()
 
     def snapshot(self) -> SavedModel:
         """A copy that another thread may write."""
         controllers = [stored._asdict() for stored in self._mpc.library.controllers]
-        return SavedModel(self._identity, self._model.prior, self._learner.snapshot(), controllers)
+        return SavedModel(self._identity, self._learner.proven(), controllers)
 
     def save(self, path: str | Path) -> None:
+        """Write what has been learned: after a fault, the verified model. A file at `path` is kept
+        as `path.previous`.
+        """
         write_model(resolve(path), self.snapshot())
 
     def load(self, path: str | Path) -> None:
         """Replace the model and the stored controllers, and begin a new trial. The goal stays."""
-        saved, goal = read_model(resolve(path), self._identity), self._mpc.goal
+        saved = read_model(resolve(path), self._identity)
+        self._mpc.reset()  # which drops a trajectory that has begun
+        goal = self._mpc.goal
         self._assemble(saved)
         self._mpc.set_goal(goal)
         self.tune()

@@ -98,9 +98,8 @@ class TrajectoryGoal:
         self._spline = self._lead_in(self._positions[0] if q is None else q)
         raise_problems("The trajectory is refused", self._motion_problems())
 
-    def begin(self, t: float, q: Array) -> None:
-        if self._start_time is None:
-            self._start_time = t
+    def begin(self, t: float, q: Array, earliest: float) -> None:
+        self._start_time = t if self._start_time is None else max(self._start_time, earliest)
         if not self._joined:
             self._spline, self._joined = self._lead_in(q), True
 

@@ -21,6 +21,7 @@ from pi_control.solvers.plan import Plan, PlanningProblem, Solver
 from pi_control.solvers.sampling.robots import Efforts
 from pi_control.solvers.sampling.solvers import effort_noise, sampling_solver
 
+_RETURN_S = 0.3
 SOLVERS: dict[str, Callable[[LearnedModel, np.random.Generator], Solver]] = {
     "forward_backward": ForwardBackward,
     "sampling": sampling_solver,
@@ -34,8 +35,7 @@ class RecedingHorizon:
         self._limits = EffortLimits(robot.max_effort, robot.max_effort_rate * self._dt)
         # An effort at its rate limit has no feedback, so a sweep that met the limit at most knots
         # would let an arm flail. An arm's plan is made gentle instead, and clamped afterwards.
-        is_arm = model.m == model.n and self._solver.has_gains
-        self._gentle = is_arm and bool(np.isfinite(robot.max_effort_rate).any())
+        self._gentle = model.m == model.n and self._solver.has_gains
         edges = robot.min_position, robot.max_position, np.full(model.n, settings.smoothing)
         self._smoothing = np.column_stack(edges) if settings.smoothing else None
         self.library = Library(robot, self._dt)
@@ -84,22 +84,40 @@ class RecedingHorizon:
         self._solver.reset()
         self.plan: Plan | None = None
         self.reference: Array | None = None  # (H + 1, 3n) of the latest plan
-        self._plan_time = math.nan
+        self._plan_time, self._ready_at = math.nan, -math.inf
         begun = isinstance(self.goal, TrajectoryGoal) and not math.isnan(self._goal_time)
         self.set_goal(None if begun else self.goal, self._alone)
+
+    @property
+    def resting_pose(self) -> Array | None:
+        """(n,) the reference, if that stands still and the plan has nothing else to mind."""
+        if self.plan is None or self.reference is None or self.objective.residuals:
+            return None
+        first, last = self.reference[[0, -1]]
+        return (
+            first[self._model.layout.q]
+            if (first == last).all() and not first[self._model.n :].any()
+            else None
+        )
+
+    def return_to(self, q: Array, t: float) -> None:
+        """After a probe that began at q and ended at t. A trajectory waits for the return."""
+        self._pose_to_hold = JointGoal(np.clip(q, *self._model.robot.allowed_range))
+        self._ready_at = t + _RETURN_S
 
     def steer(
         self,
         t: float,
         delay: DelayEstimator,
         start: Start,
-        speed_share: float,
+        softening: Array,
         in_budget: Callable[[], bool],
     ) -> FeedbackPolicy:
         """The policy for commands sent from t on, which act after `delay`. Raises FaultError."""
         settings, layout, lead_s = self._settings, self._model.layout, delay.delay_s
         state, is_new = start.state[layout.x].copy(), math.isnan(self._goal_time)
-        if is_new:
+        waits = t < self._ready_at and isinstance(self.goal, TrajectoryGoal)
+        if is_new and not waits:
             self._goal_time = t
         if self._composite and self._alone:
             return self._compose(t, self._composite, state, start.disturbance)
@@ -107,15 +125,15 @@ class RecedingHorizon:
             self._pose_to_hold = JointGoal(
                 np.clip(state[layout.q], *self._model.robot.allowed_range)
             )
-        if is_new and isinstance(self.goal, TrajectoryGoal):
-            self.goal.begin(t, state[layout.q])
-        goal = self.goal or self._pose_to_hold
+        if is_new and not waits and isinstance(self.goal, TrajectoryGoal):
+            self.goal.begin(t, state[layout.q], self._ready_at)
+        goal = self._pose_to_hold if waits or not self.goal else self.goal
         self.reference = reference = goal.reference(t + lead_s, settings.horizon, self._dt)
         warm_start = None
         if is_new and self._composite:
             warm_start = self._composite.warm_start(state, settings.horizon)
         lag_s, limits = lead_s + delay.spread_s, self._limits
-        cost = self.objective.cost(reference, speed_share, lag_s, state if self._gentle else None)
+        cost = self.objective.cost(reference, softening, lag_s, state if self._gentle else None)
         if self._gentle:
             limits = limits._replace(change=np.full(self._model.m, np.inf))
         problem = PlanningProblem(start, cost, limits, settings, self._smoothing, warm_start)

@@ -15,6 +15,7 @@ from pi_control.costs.tracking import Tracking
 from pi_control.dynamics.model import LearnedModel
 from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame
+from pi_control.safety.filter import APPROACH_S
 from pi_control.settings.controller import Settings
 
 _POSITION_LIMIT_WEIGHT = 200.0  # both relative to the largest position weight
@@ -46,38 +47,38 @@ class Objective:
     def cost(
         self,
         reference: Array,
-        speed_share: float = 1.0,
+        softening: Array | float = 1.0,
         lag_s: float = 0.0,
-        rate_limited_from: Array | None = None,
+        state: Array | None = None,
     ) -> Cost:
-        """Under a share of the speed limits, and as gentle as a command's lag requires."""
-        bounds, v = self._bounds, self._model.layout.v
-        if speed_share < 1.0:
-            bounds = Bounds(bounds.weights, bounds.low.copy(), bounds.high.copy())
-            bounds.low[v] *= speed_share
-            bounds.high[v] *= speed_share
-        terms: list[Term] = [self._tracking, bounds, self._effort, *self.residuals]
+        """As gentle as a command's lag requires, and each joint by its `softening` more.
+
+        An arm's plan from `state` is gentler the further it has to go.
+        """
+        terms: list[Term] = [self._tracking, self._bounds, self._effort, *self.residuals]
+        weights = np.zeros(self._model.n)
         if self._acceleration_weight:
             quickest = _SPEED_STEP / max(self._dt + 0.6 * lag_s, _MIN_REACTION_S)
-            scale = np.minimum(self._model.prior.acceleration_scale, quickest)
-            terms.append(Acceleration(~self._model.passive * self._acceleration_weight / scale**2))
-        if rate_limited_from is not None:
-            terms.append(Acceleration(self._within_effort_rates(rate_limited_from, reference[0])))
-        return Cost(terms, reference, self._dt)
+            scale = np.minimum(self._model.prior.acceleration_scale, quickest) / softening
+            weights = ~self._model.passive * self._acceleration_weight / scale**2
+        if state is not None:
+            weights = np.maximum(weights, self._within_limits(state, reference[0]))
+        return Cost(
+            [*terms, Acceleration(weights)] if weights.any() else terms, reference, self._dt
+        )
 
-    def _within_effort_rates(self, state: Array, wanted: Array) -> Array:
-        """Weights of acceleration that keep a plan's efforts within their limits of rate.
+    def _within_limits(self, state: Array, wanted: Array) -> Array:
+        """Weights of acceleration that keep a plan within what the safety filter allows.
 
-        Closing an error e at the bandwidth ω takes a jerk of about e ω³. So the bandwidth is low
-        far from the reference, and rises as the error shrinks.
+        Closing an error e at the bandwidth ω takes an acceleration of about e ω², and a jerk of
+        e ω³. So the bandwidth is low far from the reference, and rises as the error shrinks.
         """
         robot, weights, (q, v, *_) = self._model.robot, self._tracking.weights, self._model.layout
-        offset, drift = (
-            robot.difference(state[q], wanted[q]),
-            _ERROR_AHEAD_S * (state[v] - wanted[v]),
-        )
-        error = max(np.max(np.abs(offset) + np.abs(drift)), _LEAST_ERROR)
-        inertias = np.abs(self._model.mass_matrix(state[q])[robot.actuated])
-        inverse_jerk = (inertias / robot.max_effort_rate[:, None]).max(axis=0)
-        time_s = np.cbrt(_JERK_MARGIN * error * inverse_jerk)  # 1 / ω
+        offset, drift = np.abs(robot.difference(state[q], wanted[q])), np.abs(state[v] - wanted[v])
+        time_s = np.sqrt(offset * APPROACH_S / robot.max_velocity)  # 1 / ω
+        if np.isfinite(robot.max_effort_rate).any():
+            error = max(np.max(offset + _ERROR_AHEAD_S * drift), _LEAST_ERROR)
+            inertias = np.abs(self._model.mass_matrix(state[q])[robot.actuated])
+            inverse_jerk = (inertias / robot.max_effort_rate[:, None]).max(axis=0)
+            time_s = np.maximum(time_s, np.cbrt(_JERK_MARGIN * error * inverse_jerk))
         return weights[q] * time_s**4 + weights[v] * time_s**2

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pi_control.control.controller import Controller
-from pi_control.estimation.pipeline import MAX_GAP_S
 from pi_control.estimation.samples import Sample
+from pi_control.estimation.sensor_check import MAX_GAP_S
 from pi_control.numerics.compiled import Array
 
 
@@ -16,7 +16,7 @@ class ShadowController:
     """`bare` sees the same samples and never learns, so its error is the URDF's."""
 
     def __init__(self, controller: Controller) -> None:
-        self.controller = controller
+        self.controller, controller._drives = controller, False
         self.bare = Controller(
             dataclasses.replace(controller.settings, learning=False, goal=(), costs=())
         )

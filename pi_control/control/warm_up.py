@@ -7,7 +7,9 @@ import multiprocessing
 import numpy as np
 
 from pi_control.control.controller import Controller
+from pi_control.control.shadow import ShadowController
 from pi_control.numerics.compiled import cache_folder
+from pi_control.safety.rehearsal import rehearse
 from pi_control.settings.controller import Settings
 
 _STEPS = 12  # enough to learn a window, too few to start a refit
@@ -31,5 +33,7 @@ def _exercise(settings: Settings) -> None:
     brief = dataclasses.replace(settings, learning=True, horizon=2, rate=50.0, command_delay=None)
     controller = Controller(dataclasses.replace(brief, costs=(), keep_out=(0.0, 0.0, 0.0, 0.1)))
     q = controller.robot.sample_positions(1)[0]
+    rehearse(controller.robot, brief)
+    shadow = ShadowController(controller)  # which plans at once, with no probe
     for k in range(_STEPS):
-        controller.step(k / brief.rate, q, np.zeros(len(q)))
+        shadow.controller.step(k / brief.rate, q, np.zeros(len(q)))

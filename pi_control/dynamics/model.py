@@ -50,8 +50,8 @@ class LearnedModel:
         self.supports_itself = robot.supports_itself(gravity_compensated)
         weightless = gravity_compensated and m == n
         self.body = RigidBody(robot, gravity=prior == "urdf" and not weightless)
-        self.prior = saved_prior or build_prior(prior, robot, self.body, weightless and loaded)
-        self.body.set_parameters(self.prior.parameters)
+        self.first_prior = build_prior(prior, robot, self.body, weightless and loaded)
+        self.adopt(saved_prior or self.first_prior)
         self.max_points = settings.max_points
         posterior = prior_posterior(self.prior.guess, self.max_points)
         self.step = empty_transition(self.prior.basis, posterior, self.body.exchange)
@@ -67,6 +67,11 @@ class LearnedModel:
     @functools.cached_property
     def forward_dynamics(self) -> ForwardDynamics:
         return ForwardDynamics(self.body)
+
+    def adopt(self, prior: Prior) -> None:
+        """Use a prior of the same form. `install` must follow."""
+        self.prior, self.body.gravity = prior, prior.gravity
+        self.body.set_parameters(prior.parameters)
 
     def install(self, posterior: Posterior, weights: Array) -> None:
         """Use `posterior` at these physically valid `weights`. Call it after each update, too."""

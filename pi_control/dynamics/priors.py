@@ -18,6 +18,7 @@ import numpy as np
 import scipy.linalg
 
 from pi_control.dynamics.basis import FACTORS, Basis, function_indices
+from pi_control.dynamics.verified import PROBED, VerifiedModel, full_effort_acceleration
 from pi_control.gp.posterior import Hyperparameters
 from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
@@ -36,7 +37,9 @@ class Prior:
     relevance: Array  # (P,) how freely a refit may rescale each weight's prior
     torque_scale: Array  # (n,) in the units of the model's equation
     acceleration_scale: Array  # (n,) what full effort gives
-    parameters: Array  # (11 n,) the URDF's inertial parameters
+    parameters: Array  # (11 n,) inertial: the URDF's, or those that the probe measured
+    gravity: Array  # (3,) m/s² in the root link
+    elasticity: Array  # (n,) as `VerifiedModel` has it
     lift: Array  # (11 n, R) from rigid-body weights to corrections of those
     mass_matrices: Array  # (poses, n, n) the URDF's, over the range
     mass_slopes: Array  # (poses, n, n, R) their change with the rigid-body weights
@@ -89,6 +92,8 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
     if name == "urdf":
         mean[rigid : rigid + 2 * n] = np.concatenate([robot.friction, robot.damping])
         std = np.hypot(std, 0.5 * mean[rigid:])
+        # URDFs overstate friction, and a motor that overcompensates it runs away.
+        mean[rigid + robot.actuated] = mean[rigid + n + robot.actuated] = 0.0
         changeable = slice(0, rigid)
         change_root = np.hstack([reduction @ payload_spread, 0.1 * rigid_root])
         if sagging:
@@ -124,6 +129,8 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
         torque_scale=torque,
         acceleration_scale=acceleration,
         parameters=parameters,
+        gravity=body.gravity,
+        elasticity=np.ones(n),
         lift=lift,
         mass_matrices=masses,
         mass_slopes=mass_slopes,
@@ -132,22 +139,37 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
     )
 
 
-def without_default_armature(prior: Prior, robot: Robot, joints: Array) -> Prior | None:
-    """None if `joints` (n,) bool have none."""
-    parameters, n = prior.parameters.copy(), len(joints)
-    armature = joints * (parameters[-n:] - robot.model.armature)[robot.order]
-    if not (prior.basis.knows_inertia and armature.max() > 1e-12):
-        return None
-    parameters[-n:][robot.order] -= armature
-    masses = prior.mass_matrices - np.diag(armature)
-    return dataclasses.replace(prior, parameters=parameters, mass_matrices=masses)
+def measured_prior(prior: Prior, robot: Robot, q: Array, measured: VerifiedModel) -> Prior:
+    """With what a probe at q has measured; but it was too slow to show viscous friction."""
+    parameters, friction = measured.parameters, np.append(measured.coulomb, np.zeros(len(q)))
+    n, rigid, body = len(q), prior.lift.shape[1], RigidBody(robot)
+    body.set_parameters(parameters)
+    masses = np.array([body.mass_matrix(pose) for pose in robot.sample_positions(_POSES)])
+    mean, root = prior.guess.weight_mean.copy(), prior.guess.weight_root.copy()
+    mean[rigid : rigid + 2 * n], coulomb = friction, np.arange(rigid, rigid + n)
+    root[coulomb, coulomb] = PROBED * friction[:n] + 0.005 * prior.torque_scale
+    if rigid:
+        # The weights are conditioned on each joint's own inertia, which is now known.
+        slopes = body.mass_regressor(q)[range(n), range(n)]
+        rows = slopes[:, prior.basis.rigid_columns] @ root[:rigid, :rigid]
+        rows /= PROBED * (slopes @ parameters)[:, None]
+        information = np.linalg.cholesky(np.eye(rigid) + rows.T @ rows)
+        root[:rigid, :rigid] = np.linalg.solve(information, root[:rigid, :rigid].T).T
+    return dataclasses.replace(
+        prior,
+        guess=dataclasses.replace(prior.guess, weight_mean=mean, weight_root=root),
+        acceleration_scale=_scales("urdf", robot, masses)[0],
+        parameters=parameters,
+        gravity=measured.gravity * prior.basis.knows_drift,
+        elasticity=measured.elasticity,
+        mass_matrices=masses,
+    )
 
 
 def _scales(name: str, robot: Robot, masses: Array) -> tuple[Array, Array]:
     """The typical acceleration and torque of each joint."""
     if name == "none":
-        one_g = np.where(robot.revolute, 40.0, 10.0)  # for a turning joint, a quarter metre out
-        return one_g, one_g
+        return full_effort_acceleration(robot), full_effort_acceleration(robot)
     gain = np.abs(np.linalg.inv(masses)[:, :, robot.actuated]) * robot.max_effort
     inertia = np.diagonal(masses, axis1=1, axis2=2).mean(axis=0)
     acceleration = np.maximum(gain.max(axis=2).mean(axis=0), 1.0)

@@ -24,7 +24,7 @@ _MIN_JUMP = 4.0  # in standard deviations of the noise, which feedback echoes at
 class DelayEstimator:
     def __init__(self, max_effort: Array, known_s: float | None) -> None:
         self._known, self._max_effort = known_s is not None, max_effort
-        self.delay_s = known_s or 0.0
+        self.delay_s = self._prior_s = known_s or 0.0
         self.spread_s = 0.0 if self._known else _PRIOR_MEAN_S
         m, count = len(max_effort), len(_CANDIDATES_S)
         self._sums = np.zeros((m, 2 + 2 * count))  # jumps, Σy², then each Σx² and Σxy
@@ -32,6 +32,11 @@ class DelayEstimator:
         self._now = np.zeros((count + 1, m))
         self._scores = np.zeros(count)
         self.restart()
+
+    def assume(self, delay_s: float) -> None:
+        """Begin from a rough measurement, unless the delay is known."""
+        if not self._known:
+            self.delay_s = self._prior_s = delay_s
 
     def restart(self) -> None:
         self._last[:] = np.nan
@@ -44,7 +49,9 @@ class DelayEstimator:
             return
         self._now[-1] = implied
         sums = self._last, self._now, self._sums
-        estimate = _accumulate(log.rows, *span, noise_std, self._max_effort, *sums, self._scores)
+        estimate = _accumulate(
+            log.rows, *span, noise_std, self._max_effort, *sums, self._scores, self._prior_s
+        )
         if estimate is not None:
             self.delay_s, self.spread_s = estimate
         self._last, self._now = self._now, self._last
@@ -61,6 +68,7 @@ def _accumulate(
     now: Array,
     sums: Array,
     scores: Array,
+    prior_s: float,
 ) -> tuple[float, float] | None:
     """The delay and its spread, if the effort has jumped."""
     count, changed = len(_CANDIDATES_S), False
@@ -82,14 +90,16 @@ def _accumulate(
                 x = now[d, i] - last[d, i]
                 sums[i, 2 + d] += x * x
                 sums[i, 2 + count + d] += x * y
-    return _most_probable(sums, max_effort, scores) if changed else None
+    return _most_probable(sums, max_effort, scores, prior_s) if changed else None
 
 
 @kernel
-def _most_probable(sums: Array, max_effort: Array, scores: Array) -> tuple[float, float]:
+def _most_probable(
+    sums: Array, max_effort: Array, scores: Array, prior_s: float
+) -> tuple[float, float]:
     count, best = len(scores), 0
     for d in range(count):
-        scores[d] = -_CANDIDATES_S[d] / _PRIOR_MEAN_S
+        scores[d] = -abs(_CANDIDATES_S[d] - prior_s) / _PRIOR_MEAN_S
         for i in range(len(sums)):
             # As if two jumps of a typical error had been seen, and one that says the gain is 1.
             error = (_TYPICAL_ERROR * max_effort[i]) ** 2

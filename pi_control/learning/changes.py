@@ -2,6 +2,11 @@
 
 from collections import deque
 
+import numpy as np
+
+from pi_control.dynamics.priors import Prior
+from pi_control.gp.posterior import Observation
+from pi_control.learning.observations import Score
 from pi_control.learning.windows import Window
 
 ALARM = 4.5  # standard deviations
@@ -9,6 +14,7 @@ _SETTLING = 25  # calm windows, after which the model is trusted enough to be su
 _CALM_AGAIN = 3
 _LASTING = 14.0  # surprising windows, about 0.6 s
 _FADING = 0.99  # of that count, at each window
+_LEFT_BY_A_PAYLOAD = 0.15  # of the squared error
 _STRADDLING = 3  # windows that hold some of the time before the surprise
 
 
@@ -28,7 +34,7 @@ class ChangeDetector:
     def alarmed(self) -> bool:
         return self._quiet < _CALM_AGAIN
 
-    def hold(self, window: Window, innovation: float) -> bool:
+    def hold(self, window: Window, innovation: float, was_verified: bool) -> bool:
         """Whether `window` must not be learned for now."""
         self._evidence *= _FADING
         if innovation > ALARM and self._calm >= _SETTLING:
@@ -36,17 +42,27 @@ class ChangeDetector:
             if self._episode > _STRADDLING:
                 self._held.append(window)
         else:
-            self._calm += innovation <= ALARM
+            self._calm += innovation <= ALARM or was_verified  # which may have changed again
             self._quiet += 1
             if not self.alarmed:
                 self._episode = 0
                 self._held.clear()
         return self.alarmed
 
-    def lasting_change(self) -> list[Window] | None:
-        """The windows to learn from, once the surprise has lasted."""
-        if self._evidence < _LASTING:
+    def lasting_change(self, payload_seen: bool) -> list[Window] | None:
+        """The windows to learn from, once the surprise has lasted or is known to be a payload."""
+        if not self._held or (self._evidence < _LASTING and not payload_seen):
             return None
         windows = list(self._held)
         self.restart(settled=False)
         return windows
+
+
+def is_payload(prior: Prior, rows: list[tuple[Observation, Score]]) -> bool:
+    """Whether a change of the weights that a payload touches explains the errors of `rows`."""
+    spread = np.sqrt([result.variance for _, result in rows]).reshape(-1, 1)
+    errors = np.concatenate([result.error for _, result in rows]) / spread[:, 0]
+    slopes = np.vstack([row.features[:, prior.changeable] for row, _ in rows]) / spread
+    slopes = slopes @ prior.change_root
+    left = errors @ np.linalg.solve(np.eye(len(errors)) + slopes @ slopes.T, errors)
+    return bool(left < _LEFT_BY_A_PAYLOAD * errors @ errors)

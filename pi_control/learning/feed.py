@@ -23,21 +23,22 @@ class TrainingFeed:
         low, high = robot.min_position + 0.5 * robot.margin, robot.max_position - 0.5 * robot.margin
         self._bounds = np.array([low, high, robot.max_velocity])
 
-    def take(self) -> None:
-        """The pipeline's latest sample."""
+    def take(self, unlearnable: str = "") -> None:
+        """The pipeline's latest sample, unless there is a reason to learn nothing from it."""
         p = self._pipeline
         if not p.dt:
             self._windows.restart()
-        if p.dt and _at_limit(p.measured, self._bounds):
-            self.discard("at a limit")
+        if p.dt and (unlearnable or _at_limit(p.measured, self._bounds)):
+            p.unused[unlearnable or "at a limit"] += 1
+            self._windows.restart()
         elif window := self._windows.add(p.time, p.measured, p.effort, p.dt, p.filter.noise.std):
             self._waiting.append(window)
             if len(self._waiting) > _MAX_WAITING:
                 self.learn()
 
-    def discard(self, reason: str) -> None:
-        """Learn nothing from the last sample, nor from a window that holds it."""
-        self._pipeline.unused[reason] += 1
+    def drop(self) -> None:
+        """Learn nothing from the samples so far."""
+        self._waiting.clear()
         self._windows.restart()
 
     def learn(self) -> None:

@@ -1,5 +1,6 @@
 """Deciding what the model learns from each window, and when it is refitted."""
 
+import dataclasses
 import logging
 import math
 from collections import deque
@@ -8,13 +9,14 @@ from concurrent.futures import Executor
 import numpy as np
 
 from pi_control.dynamics.model import LearnedModel
-from pi_control.dynamics.priors import without_default_armature
+from pi_control.dynamics.priors import Prior
 from pi_control.gp.posterior import Observation, update
-from pi_control.learning.changes import ALARM, ChangeDetector
+from pi_control.learning.changes import ALARM, ChangeDetector, is_payload
 from pi_control.learning.observations import Score, observe, score, temper
 from pi_control.learning.refit import Candidate, Scored
 from pi_control.learning.state import LearnerState, prior_state, reset_covariance
 from pi_control.learning.validity import Validity
+from pi_control.learning.verification import Verification
 from pi_control.learning.windows import WINDOWS_PER_S, Window
 from pi_control.numerics.compiled import Array, kernel
 
@@ -23,6 +25,7 @@ _FIRST_REFIT = 12  # windows; then after each further 40% of data
 _HELD_OUT = 10  # the newest windows, on which a refit must prove itself
 _CATCHING_UP = 3  # windows a step after a refit elsewhere, so that no step takes long
 _MAX_FRESH = 2000  # a refit that takes more windows than this is given up
+_SLIDING = 0.1  # a joint that sticks for less of a window moves
 _EARLIER_MODELS = 3
 _SWITCH_BACK = 30.0  # log odds
 
@@ -34,20 +37,41 @@ class Learner:
         self._rows_at_once = _CATCHING_UP if executor else _HELD_OUT
         self._refit_period = max(round(refit_period_s * WINDOWS_PER_S), 1)
         self.detector, self.validity = ChangeDetector(), Validity(model.prior, model.body)
-        self.enabled = True
+        self.enabled, self.payload_seen = True, False  # the second, by the disturbance observer
         self.refits_installed = self.refits_rejected = self.changes = 0
         self.prediction_error = np.zeros(model.n)  # (n,) recent RMS, in the model's torque
         self.innovation = 0.0  # the last error, normalised by its standard deviation
-        self.forget()
+        self.verification = Verification()
+        self.forget(model.prior)
 
     @property
     def is_novice(self) -> bool:
-        """Whether it has seen so little that nothing is lost by forgetting."""
-        return self._state.windows_seen < 2 * WINDOWS_PER_S
+        """Whether it has seen so little motion that nothing is lost by forgetting."""
+        return self._state.memory.count < 2 * WINDOWS_PER_S
 
-    def forget(self) -> None:
-        """Go back to the prior."""
-        self.restore(prior_state(self._model.prior, self._model.max_points))
+    def forget(self, prior: Prior) -> None:
+        self.replace(prior_state(prior, self._model.max_points))
+
+    def replace(self, state: LearnerState) -> None:
+        """Go on from `state`, which becomes ours, as if no other had ever been learned."""
+        self.verification.verified = state.copy() if state.verified else None
+        self.restore(state)
+        self.detector.restart(settled=state.verified)
+
+    def roll_back(self) -> None:
+        """To the verified model: all that was learned since may have come from a fault."""
+        if verified := self.verification.verified:
+            self.restore(verified.copy())
+            self.detector.restart(settled=True)
+        elif self.is_novice:
+            self.forget(self._model.prior)
+
+    def proven(self) -> LearnerState:
+        """A copy of all that is learned, unless something is under suspicion."""
+        verified = self.verification.verified
+        if verified and self.detector.alarmed:
+            return verified.copy()
+        return dataclasses.replace(self.snapshot(), verified=verified is not None)
 
     def snapshot(self) -> LearnerState:
         """A copy of all that is learned."""
@@ -59,7 +83,10 @@ class Learner:
 
     def restore(self, state: LearnerState) -> None:
         """Go on from `state`, which becomes ours."""
-        self._state = state
+        self._state, self.verification.candidate = state, None
+        if state.prior is not self._model.prior:
+            self._model.adopt(state.prior)
+            self.validity = Validity(state.prior, self._model.body)
         self._model.install(state.posterior, state.weights)
         self.error_variance = (0.1 * self._model.prior.torque_scale) ** 2  # (n,) of the torque
         self._excess_error = np.zeros(self._model.n)  # recent squared error, less the sensors'
@@ -78,19 +105,6 @@ class Learner:
         if not self.validity.holds_here(self._state.weights):
             self._install()
 
-    def drop_default_armature(self, joints: Array) -> bool:
-        """Start again without the default armature of `joints` (n,) bool, if they have any."""
-        model, prior = (
-            self._model,
-            without_default_armature(self._model.prior, self._model.robot, joints),
-        )
-        if prior is not None:
-            model.prior = prior
-            model.body.set_parameters(prior.parameters)
-            self.validity = Validity(prior, model.body)
-            self.forget()
-        return prior is not None
-
     def add(self, window: Window) -> None:
         self.move_to(window.q)
         row, result, sensors = observe(self._model, self.validity, window)
@@ -98,18 +112,14 @@ class Learner:
         tracked = self._excess_error, self.error_variance, self.prediction_error
         misfit = _track_error(result.error, result.variance, sensors, *tracked)
         self._misfit += 0.1 * (min(misfit, 10.0) - self._misfit)
-        held = self.detector.hold(window, self.innovation)
+        held = self.detector.hold(window, self.innovation, self.verification.verified is not None)
         if not self.enabled or self._switch_back(row, result):
             return
         if not held:
+            self._verify(window, row)
             self._learn(row, result)
-        elif (windows := self.detector.lasting_change()) is not None:
-            before, after = self.snapshot(), self.snapshot()
-            reset_covariance(after, self._model.prior)
-            earlier = [*self._earlier, before][-_EARLIER_MODELS:]
-            self.restore(after)
-            self._earlier, self._backlog = earlier, deque(windows)
-            self.changes += 1
+        elif (windows := self.detector.lasting_change(self.payload_seen)) is not None:
+            self._take_change(windows)
         for _ in range(min(len(self._backlog), 2)):
             old = self._backlog.popleft()
             self.move_to(old.q)
@@ -119,6 +129,25 @@ class Learner:
         """Refit now, in this process."""
         self._begin_refit(None)
         self._judge(max_rows=len(self._fresh))
+
+    def _verify(self, window: Window, row: Observation) -> None:
+        if window.sticking.min() > _SLIDING:
+            return
+        if self.verification.candidate:
+            self.verification.judge(row)
+        else:
+            self.verification.begin(self.snapshot())
+
+    def _take_change(self, windows: list[Window]) -> None:
+        """A surprise has lasted. Only a payload is a new robot; all else is the model's error."""
+        rows = [observe(self._model, self.validity, window)[:2] for window in windows]
+        if is_payload(self._model.prior, rows):
+            before, after = self.snapshot(), self.snapshot()
+            reset_covariance(after)
+            earlier = [*self._earlier, before][-_EARLIER_MODELS:]
+            self.restore(after)
+            self._earlier, self.changes = earlier, self.changes + 1
+        self._backlog = deque(windows)
 
     def _install(self) -> None:
         state = self._state

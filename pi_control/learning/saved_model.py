@@ -1,11 +1,11 @@
 """The saved model: a zip of plain arrays and a JSON header. docs/models.md has the format."""
 
 import dataclasses
+import io
 import json
-import os
-import tempfile
 import zipfile
 import zlib
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,15 @@ from pi_control.dynamics.priors import Prior
 from pi_control.errors import InputError
 from pi_control.gp.memory import Memory
 from pi_control.gp.posterior import Hyperparameters, Observation, prior_posterior
+from pi_control.learning.files import write_file
 from pi_control.learning.state import LearnerState
+from pi_control.learning.windows import WINDOWS_PER_S
 from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import RigidBody
 from pi_control.robot.robot import Robot
 from pi_control.settings.controller import Settings
 
-FORMAT, VERSION = "pi_control model", 1
+FORMAT, VERSION = "pi_control model", 2
 MAX_BYTES = 2_000_000_000
 
 # Each array's shape. A letter has one size throughout a file; `docs/models.md` names them.
@@ -47,6 +49,8 @@ _SHAPES = {
         "torque_scale": "n",
         "acceleration_scale": "n",
         "parameters": "I",
+        "gravity": "3",
+        "elasticity": "n",
         "lift": "IR",
         "mass_matrices": "Qnn",
         "mass_slopes": "QnnR",
@@ -86,7 +90,6 @@ _CONTROLLER = {
 @dataclasses.dataclass(frozen=True)
 class SavedModel:
     identity: dict[str, Any]
-    prior: Prior
     state: LearnerState
     controllers: list[dict[str, Array]]  # the stored controllers' arrays, by name
 
@@ -94,7 +97,7 @@ class SavedModel:
 def identity_of(robot: Robot, settings: Settings) -> dict[str, Any]:
     """What a model depends on. Limits and weights may change under it."""
     probes = np.sin(1.7 * np.arange(9 * len(robot.joints))).reshape(3, 3, -1)
-    body = RigidBody(dataclasses.replace(robot, default_armature=0 * robot.default_armature))
+    body = RigidBody(robot)
     return {
         "joints": list(robot.joints),
         "actuated_joints": list(robot.actuated_joints),
@@ -105,14 +108,18 @@ def identity_of(robot: Robot, settings: Settings) -> dict[str, Any]:
     }
 
 
-def write_model(path: Path, model: SavedModel) -> None:
-    """Atomically. A file at `path` is replaced only if it is a whole model of the same robot."""
-    if path.exists() and path.stat().st_size:
-        try:
-            read_model(path, model.identity)
-        except InputError as error:
-            raise InputError(f"{error} It was left as it is: save under another name.") from error
-    prior, state = model.prior, model.state
+def write_model(path: Path, model: SavedModel) -> Path | None:
+    """Atomically. Returns where the file that was at `path` is kept, if there was one.
+
+    That file must be a whole model of the same robot, and no better proven than this one.
+    """
+    replaces = path.exists() and path.stat().st_size > 0
+    try:
+        if replaces and read_model(path, model.identity).state.verified > model.state.verified:
+            raise InputError(f"{path} holds a verified model, and ours has not yet proved itself.")
+    except InputError as error:
+        raise InputError(f"{error} It was left as it is: save under another name.") from error
+    prior, state = model.state.prior, model.state
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -120,6 +127,7 @@ def write_model(path: Path, model: SavedModel) -> None:
         "changeable": [prior.changeable.start, prior.changeable.stop],
         "memory_rows": state.memory.count,
         "windows_seen": state.windows_seen,
+        "verified": state.verified,
         "controllers": len(model.controllers),
     }
     owners = {
@@ -137,18 +145,14 @@ def write_model(path: Path, model: SavedModel) -> None:
         arrays.update({f"{group}.{key}": getattr(owner, key) for key in _SHAPES[group]})
     for k, controller in enumerate(model.controllers):
         arrays.update({f"controller{k}.{key}": controller[key] for key in _CONTROLLER})
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays)
     target = path.resolve()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft = Path(folder) / target.name
-            with draft.open("wb") as file:
-                np.savez_compressed(file, **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+    previous = target.with_name(f"{target.name}.previous") if replaces else None
+    if previous:
+        write_file(previous, target.read_bytes())
+    write_file(target, content.getvalue())
+    return previous
 
 
 def read_model(path: Path, identity: Mapping[str, Any]) -> SavedModel:
@@ -162,7 +166,7 @@ def read_model(path: Path, identity: Mapping[str, Any]) -> SavedModel:
         with np.load(path, allow_pickle=False) as arrays:
             header = json.loads(str(arrays["header"]))
             _check_header(path, header, identity)
-            return _unpack(header, arrays.__getitem__)
+            return _unpack(*_migrated(header, arrays))
     except InputError:
         raise
     except (
@@ -201,12 +205,32 @@ def _check_header(path: Path, header: Mapping[str, Any], identity: Mapping[str, 
         )
 
 
+def _migrated(
+    header: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> tuple[Mapping[str, Any], Callable[[str], Array]]:
+    """Format 1 had gravity along -z and stiff joints, and is verified by a second of motion."""
+    if header["version"] > 1:
+        return header, arrays.__getitem__
+    identity, rows = header["identity"], arrays["memory.features"][: header["memory_rows"]]
+    n, rigid = len(identity["joints"]), len(arrays["basis.rigid_columns"])
+    weightless = identity["gravity_compensated"] and len(identity["actuated_joints"]) == n
+    has_gravity = identity["prior"] == "urdf" and not weightless
+    added = {
+        "prior.gravity": np.array([0.0, 0.0, -9.81 * has_gravity]),
+        "prior.elasticity": np.ones(n),
+    }
+    moving = np.count_nonzero(np.abs(rows[:, :, rigid : rigid + n]).max(axis=(1, 2)) > 0.99)
+    return {**header, "verified": moving >= WINDOWS_PER_S}, ChainMap(
+        added, dict(arrays)
+    ).__getitem__
+
+
 def _unpack(header: Mapping[str, Any], read: Callable[[str], Array]) -> SavedModel:
     """Kernels check no index, so every shape and index is checked here."""
     identity = header["identity"]
     n, m = len(identity["joints"]), len(identity["actuated_joints"])
     functions = 1 + 4 * n + m
-    sizes = {"1": 1, "n": n, "m": m, "x": 2 * n, "A": functions, "f": FACTORS, "I": 11 * n}
+    sizes = {"1": 1, "3": 3, "n": n, "m": m, "x": 2 * n, "A": functions, "f": FACTORS, "I": 11 * n}
 
     def group(name: str, shapes: Mapping[str, str]) -> dict[str, Any]:
         arrays = {key: read(f"{name}.{key}") for key in shapes}
@@ -244,9 +268,10 @@ def _unpack(header: Mapping[str, Any], read: Callable[[str], Array]) -> SavedMod
         prior_posterior(first_guess, sizes["N"] - 1), **groups["posterior"]
     )
     guess, weights = Hyperparameters(**groups["guess"]), groups["valid"]["weights"]
-    state = LearnerState(posterior, weights, guess, memory, int(header["windows_seen"]))
+    progress = int(header["windows_seen"]), bool(header["verified"])
+    state = LearnerState(prior, posterior, weights, guess, memory, *progress)
     controllers = []
     for k in range(header["controllers"]):
         sizes.pop("K", None)
         controllers.append(group(f"controller{k}", _CONTROLLER))
-    return SavedModel(dict(identity), prior, state, controllers)
+    return SavedModel(dict(identity), state, controllers)

@@ -15,21 +15,24 @@ MEMORY_ROWS = 600
 
 @dataclasses.dataclass
 class LearnerState:
+    prior: Prior
     posterior: Posterior
     weights: Array  # (P,) the physically valid ones
     guess: Hyperparameters  # from which each refit starts
     memory: Memory
     windows_seen: int = 0
+    verified: bool = False  # whether it has predicted fresh motion well
 
     def copy(self) -> "LearnerState":
-        return copy.deepcopy(self)
+        return copy.deepcopy(self, {id(self.prior): self.prior})
 
 
 def prior_state(prior: Prior, max_points: int) -> LearnerState:
     guess = prior.guess
     shape = len(guess.signal_std), len(guess.weight_mean)
     memory = Memory(MEMORY_ROWS, guess.length_scales, *shape)
-    return LearnerState(prior_posterior(guess, max_points), guess.weight_mean.copy(), guess, memory)
+    posterior = prior_posterior(guess, max_points)
+    return LearnerState(prior, posterior, guess.weight_mean.copy(), guess, memory)
 
 
 def _square_root(wide: Array) -> Array:
@@ -37,11 +40,12 @@ def _square_root(wide: Array) -> Array:
     return np.asarray(np.linalg.qr(wide.T, mode="r")).T
 
 
-def reset_covariance(state: LearnerState, prior: Prior) -> None:
+def reset_covariance(state: LearnerState) -> None:
     """The robot has changed: let the weights that a payload touches move again, in place.
 
     The past is settled at their present values, so it goes on teaching friction and the rest.
     """
+    prior = state.prior
     part, posterior, rows = prior.changeable, state.posterior, state.memory.rows
     settled = posterior.weights[part]
     posterior.alpha[:] -= posterior.coupling[:, :, part] @ settled

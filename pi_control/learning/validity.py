@@ -7,13 +7,7 @@ from scipy.optimize import nnls
 
 from pi_control.dynamics.priors import Prior
 from pi_control.gp.posterior import Posterior
-from pi_control.learning.inertia_bounds import (
-    MIN_SHARE,
-    add_cuts,
-    holds,
-    make_relative,
-    step_excess,
-)
+from pi_control.learning.inertia_bounds import MIN_SHARE, add_cuts, holds, make_relative
 from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
 
@@ -21,7 +15,7 @@ _CUTTING_ROUNDS = 6
 
 
 class Validity:
-    """No friction or mass is negative, and the mass matrix keeps within `inertia_bounds.py`."""
+    """No friction or mass is negative, and the mass matrix is positive definite."""
 
     def __init__(self, prior: Prior, body: RigidBody) -> None:
         self._prior, self._body = prior, body
@@ -58,22 +52,16 @@ class Validity:
             )
             if not math.isfinite(weights.sum()):
                 return last_valid
-            before, count = count, add_cuts(self._slopes, posterior, weights, rows, floors, count)
+            before, count = count, add_cuts(self._slopes, weights, rows, floors, count)
             if count == before:
                 break
         np.maximum(weights[self._friction], 0.0, out=weights[self._friction])
-        # One window can mislead: go only so far that no inertia jumps or vanishes at once. The
-        # last weights were valid where the robot was, but may not be here.
-        for last in (last_valid, self._prior.guess.weight_mean):
-            step = weights - last
-            excess = step_excess(self._slopes, posterior, last, step)
-            if excess >= 1.0 and self.holds_here(last):
-                break
-        # The cuts may have run out before they made the weights valid.
+        # The cuts may have run out, and the last weights were valid only where the robot was.
+        last = last_valid if self.holds_here(last_valid) else self._prior.guess.weight_mean
         for _ in range(_CUTTING_ROUNDS):
-            if self.holds_here(shortened := weights if excess == 1.0 else last + step / excess):
-                return shortened
-            excess *= 2.0
+            if self.holds_here(weights):
+                return weights
+            weights = 0.5 * (weights + last)
         return last.copy()
 
 

@@ -87,3 +87,9 @@ def as_rows(subject: str, values: Any, names: tuple[str, ...], allow_nan: bool =
     if rows.shape[1:] != (len(names),) or not usable.all():
         raise InputError(f"{subject} need rows of one finite number for each of {names}.")
     return rows
+
+
+def as_seconds(t: float) -> float:
+    if not math.isfinite(t):
+        raise InputError(f"The time is {t}, but must be a finite number of seconds.")
+    return float(t)

@@ -23,7 +23,6 @@ class ForwardDynamics:
             for j, parent in enumerate(list(source.parents)[1:], start=1):
                 joint = source.joints[j], source.jointPlacements[j], str(first + j)
                 self._model.addJoint(parent and first + parent, *joint)
-        self._model.gravity = source.gravity
         self._aba = functools.partial(pin.aba, self._model, self._model.createData())
 
     def prepare(self, count: int) -> Array:
@@ -31,6 +30,7 @@ class ForwardDynamics:
         inertias = self._model.inertias
         for j, inertia in enumerate(list(self._source.inertias)[1:] * self._copies, start=1):
             inertias[j] = inertia
+        self._model.gravity = self._source.gravity
         self._model.armature = np.tile(self._source.armature, self._copies)
         table = np.zeros((3, -(-count // self._copies), self._model.nv))
         self._rows = list(zip(*table, strict=True))

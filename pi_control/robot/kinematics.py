@@ -74,6 +74,19 @@ class Frame:
         )
         return jacobian.reshape(6, -1)[:3, self._robot.order]
 
+    def motion(self, q: Array, v: Array, a: Array) -> tuple[Array, Array]:
+        """The Jacobian (6, n), linear part first, and the acceleration (3,), in the root's axes."""
+        model, data, back, axes = (
+            self._model,
+            self._data,
+            self._inverse_order,
+            pin.LOCAL_WORLD_ALIGNED,
+        )
+        jacobian = pin.computeFrameJacobian(model, data, q[back], self._index, axes)
+        pin.forwardKinematics(model, data, q[back], v[back], a[back])
+        acceleration = pin.getFrameClassicalAcceleration(model, data, self._index, axes).linear
+        return jacobian.reshape(6, -1).take(self._robot.order, axis=1), acceleration.copy()
+
     def fixed_pose(self, link: str) -> Array:
         """(4, 4): the pose of a link that does not move."""
         other = Frame(self._robot, link)

@@ -42,7 +42,6 @@ class RigidBody:
 
     def __init__(self, robot: Robot, gravity: bool = True) -> None:
         self.model = model = pin.Model(robot.model)
-        model.armature = model.armature + robot.default_armature
         if not gravity:
             model.gravity = pin.Motion.Zero()
         self._data = data = model.createData()
@@ -60,6 +59,15 @@ class RigidBody:
         self.update_regressor = functools.partial(
             pin.computeJointTorqueRegressor, model, data, q, v, a
         )
+
+    @property
+    def gravity(self) -> Array:
+        """(3,) m/s², in the root link."""
+        return np.array(self.model.gravity.linear)
+
+    @gravity.setter
+    def gravity(self, value: Array) -> None:
+        self.model.gravity = pin.Motion(np.array(value, dtype=float), np.zeros(3))
 
     def parameters(self) -> Array:
         links = [inertia.toDynamicParameters() for inertia in list(self.model.inertias)[1:]]
@@ -102,6 +110,15 @@ class RigidBody:
         back = self._inverse_order
         links = pin.computeJointTorqueRegressor(self.model, self._data, q[back], v[back], a[back])
         return np.hstack([links.reshape(len(q), -1), np.diag(a[back])])[self._order]
+
+    def weight_by_axis(self, q: Array, parameters: Array) -> Array:
+        """(3, n, ...) the torque at rest for a unit of gravity along each axis of the root."""
+        gravity, rest, torques = self.gravity, np.zeros(len(q)), []
+        for axis in np.eye(3):
+            self.gravity = axis
+            torques.append(self.regressor(q, rest, rest) @ parameters)
+        self.gravity = gravity
+        return np.array(torques)
 
     def mass_regressor(self, q: Array) -> Array:
         """(n, n, 11 n): the mass matrix is this times the parameters."""

@@ -16,7 +16,6 @@ from pi_control.robot.urdf import MOVING_TYPES, UrdfJoint, moving_joints, read_u
 from pi_control.settings.controller import Settings
 
 _MARGIN = 0.005  # of the range
-_MAX_DRIVE_ACCELERATION = 2500.0  # rad/s² or m/s²
 
 Overrides = Mapping[str, Mapping[str, float]]
 
@@ -52,7 +51,6 @@ class Robot:
     friction: Array  # (n,) the URDF's Coulomb friction
     model: Any  # pinocchio.Model, in Pinocchio's order
     order: Array  # (n,) each joint's index in that model
-    default_armature: Array  # (n,) rotor inertia that nobody gave, in Pinocchio's order
 
     @property
     def actuated_joints(self) -> tuple[str, ...]:
@@ -129,7 +127,7 @@ def build_robot(
     def column(key: str, names: Sequence[str]) -> Array:
         return np.array([limits[name][key] for name in names], dtype=float)
 
-    robot = Robot(
+    return Robot(
         joints=tuple(joints),
         actuated=np.array([joints.index(name) for name in actuated_joints]),
         revolute=np.array([described[name].kind != "prismatic" for name in joints]),
@@ -143,25 +141,7 @@ def build_robot(
         friction=np.array([max(described[name].friction, 0.0) for name in joints]),
         model=model,
         order=np.array([model.getJointId(name) - 1 for name in joints]),
-        default_armature=np.zeros(len(joints)),
     )
-    _set_default_armature(robot, overrides)
-    return robot
-
-
-def _set_default_armature(robot: Robot, overrides: Overrides) -> None:
-    """Give a motor of unknown rotor inertia enough that it is no quicker than real drives are.
-
-    Without its rotor a geared wrist looks so light that no planned effort beats its friction.
-    """
-    data, poses = robot.model.createData(), robot.sample_positions(12)[:, np.argsort(robot.order)]
-    own = np.min(
-        [np.atleast_2d(pin.crba(robot.model, data, q)).diagonal().copy() for q in poses], axis=0
-    )
-    for j, effort in zip(robot.actuated, robot.max_effort, strict=True):
-        if "rotor_inertia" not in overrides.get(robot.joints[j], {}):
-            index = robot.order[j]
-            robot.default_armature[index] = max(effort / _MAX_DRIVE_ACCELERATION - own[index], 0.0)
 
 
 def _naming_problems(

@@ -65,9 +65,4 @@ def joint_warnings(robot: Robot) -> list[str]:
             )
         if np.isinf(robot.max_velocity[j]):
             warnings.append(f"joint '{name}' has no speed limit. Set joint.{name}.max_velocity.")
-        if robot.default_armature[robot.order[j]] > 0:
-            warnings.append(
-                f"joint '{name}' is very light for its effort, so a rotor is assumed. "
-                f"Set joint.{name}.rotor_inertia if you know it, or to 0 if there is none."
-            )
     return warnings

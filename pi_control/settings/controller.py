@@ -122,10 +122,17 @@ class Settings:
         str, (), "Your own cost terms, as importable `module:function` names.", is_list=True
     )
     expect_contact: bool = parameter(
-        bool, False, "True if the task touches things: no slowing or fault on surprise.", live=True
+        bool, False, "True if the task touches things, so that contact is no fault.", live=True
+    )
+    max_contact_force: float | None = parameter(
+        float,
+        None,
+        "Most force at an arm's end effector, N. Default: by its size, up to 140.",
+        bounds=(1.0, 2000.0),
+        live=True,
     )
     surprise_timeout: float = parameter(
-        float, 2.0, "A surprise or a stall that lasts this long is a fault, s.", bounds=(0.1, 60.0)
+        float, 2.0, "A push or a stall that lasts this long is a fault, s.", bounds=(0.1, 60.0)
     )
     state_timeout: float = parameter(
         float, 0.15, "Age at which stale state becomes a fault, s.", bounds=(0.01, 2.0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.control.controller import Controller
-from pi_control.estimation.pipeline import MAX_GAP_S
+from pi_control.estimation.sensor_check import MAX_GAP_S
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.recording import Recording, impulses
 from pi_control.robot.robot import Robot

@@ -14,8 +14,8 @@ from rosbags.rosbag2 import Reader
 from rosbags.typesys import Stores, get_typestore
 
 from pi_control.errors import InputError
-from pi_control.estimation.pipeline import MAX_GAP_S
 from pi_control.estimation.samples import SampleAssembler
+from pi_control.estimation.sensor_check import MAX_GAP_S
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.journal import COMMAND_TOPIC, STATE_TOPIC
 from pi_control.recordings.recording import (

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pi_control.errors import InputError
-from pi_control.estimation.pipeline import MAX_GAP_S
+from pi_control.estimation.sensor_check import MAX_GAP_S
 from pi_control.recordings.readers.bag_file import is_bag, read_bag
 from pi_control.recordings.readers.csv_file import read_csv
 from pi_control.recordings.recording import Recording

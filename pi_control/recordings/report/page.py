@@ -38,7 +38,7 @@ def build_report(
         _describe_run(page, controller, recording)
         page["warnings"] = [] if model_name else unexplored(robot, recording.glances(robot)[1])
     saved = controller.snapshot()
-    model, rows = LearnedModel(robot, settings, saved.prior), saved.state.memory.snapshot()
+    model, rows = LearnedModel(robot, settings, saved.state.prior), saved.state.memory.snapshot()
     model.install(saved.state.posterior, saved.state.weights)
     if not recording and len(rows.inputs):
         scores = [score(model.posterior, Observation(*r)) for r in zip(*rows, strict=True)]

@@ -35,21 +35,17 @@ class Mode(enum.IntEnum):
 class Heartbeat(NamedTuple):
     epoch: float
     mode: float
-    state: Array  # (2n,) as the controller believes it, in the sensor's turn
-    effort: Array  # (m,) the last one sent
-    holding_effort: Array  # (m,) by the learned model
-    mass_matrix: Array  # (n, n) likewise
+    supervisor: Array  # packed: the verified model, the state, and the last effort
 
     def to_message(self) -> Any:
-        return Float64MultiArray(data=np.concatenate([self[:2], *map(np.ravel, self[2:])]).tolist())
+        return Float64MultiArray(data=[self.epoch, float(self.mode), *self.supervisor.tolist()])
 
     @classmethod
-    def from_message(cls, message: Any, n: int, m: int) -> "Heartbeat | None":
+    def from_message(cls, message: Any, size: int) -> "Heartbeat | None":
         data = np.array(message.data)
-        if len(data) != 2 + 2 * (n + m) + n * n or not np.isfinite(data).all():
+        if len(data) != 2 + size or not np.isfinite(data).all():
             return None
-        state, effort, holding, mass = np.split(data[2:], [2 * n, 2 * n + m, 2 * (n + m)])
-        return cls(data[0], data[1], state, effort, holding, mass.reshape(n, n))
+        return cls(data[0], data[1], data[2:])
 
 
 class WatchdogLink:

@@ -6,7 +6,8 @@ from typing import Any
 from builtin_interfaces.msg import Duration
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from trajectory_msgs.msg import JointTrajectoryPoint
 
 from pi_control.numerics.compiled import Array
@@ -52,12 +53,26 @@ class Inbox:
     """A subscription whose queue can also be emptied on demand."""
 
     def __init__(
-        self, node: Any, kind: Any, topic: str, depth: int, handle: Callable[[Any, Any], Any]
+        self,
+        node: Any,
+        kind: Any,
+        topic: str,
+        depth: int,
+        handle: Callable[[Any, Any], Any],
+        latched: bool = False,
     ) -> None:
-        """`handle` gets each message and its info."""
+        """`handle` gets each message and its info. If `latched`, the publisher must be too."""
         qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+        if latched:
+            qos = QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._handle, self._depth = handle, depth
-        self.subscription = node.create_subscription(kind, topic, handle, qos)
+        self.subscription = node.create_subscription(
+            kind,
+            topic,
+            handle,
+            qos,
+            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=not latched),
+        )
 
     def drain(self) -> None:
         drain(self.subscription, self._handle, self._depth)

@@ -1,7 +1,9 @@
 """Services that save, reset and roll back the model."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import rclpy.task
@@ -32,13 +34,13 @@ class ModelServices:
         )
         self._services.append(save)
 
-    def save(self) -> Future[None] | None:
+    def save(self) -> Future[Path | None] | None:
         """Begin to write the model, if `model_path` is set."""
         path = self._path()
         if not path:
             return None
         writing = self._writer.submit(write_model, resolve(path), self._controller.snapshot())
-        writing.add_done_callback(self._log_failure)
+        writing.add_done_callback(functools.partial(self._log, path))
         return writing
 
     def close(self) -> None:
@@ -46,9 +48,12 @@ class ModelServices:
         for service in self._services:
             self._node.destroy_service(service)
 
-    def _log_failure(self, writing: Future[None]) -> None:
+    def _log(self, path: str, writing: Future[Path | None]) -> None:
         if error := writing.exception():
             self._node.get_logger().error(f"The model is not saved. {error}")
+        else:
+            kept = f" The previous file is kept as {writing.result()}." * bool(writing.result())
+            self._node.get_logger().info(f"The model is saved in {path}.{kept}")
 
     async def _save_and_reply(self, _: Any, response: Any) -> Any:
         writing = self.save()

@@ -25,6 +25,7 @@ class EffortOutput:
     def __init__(self, node: Any, robot: Robot) -> None:
         self._node, self._robot = node, robot
         self._publisher = self._create_publisher()
+        self.topic: str = self._publisher.topic_name
 
     def _create_publisher(self) -> Any:
         return self._node.create_publisher(Float64MultiArray, "commands", COMMAND_QOS)
@@ -99,6 +100,11 @@ class SegmentOutput(EffortOutput):
         q, v = self._desired(min(sample.t - self._segment[0], self._length_s))
         errors = np.array([self._robot.difference(q, sample.q), np.nan_to_num(v - sample.v)])
         return (self._gains * errors[:, self._robot.actuated]).sum(axis=0)
+
+
+def stop_period_s(output: EffortOutput, settings: NodeSettings) -> float:
+    """Between the commands of a stop, whose gains are higher the sooner it answers."""
+    return 1.0 / max(settings.rate, settings.feedback_rate * output.takes_feedback)
 
 
 def create_output(node: Any, robot: Robot, settings: NodeSettings) -> EffortOutput:

@@ -13,6 +13,8 @@ from rcl_interfaces.msg import (
 from rclpy.parameter import Parameter as RosParameter
 
 from pi_control.errors import InputError
+from pi_control.learning.files import check_writable
+from pi_control.resources import resolve
 from pi_control.settings.controller import JOINT_PARAMETERS
 from pi_control.settings.node import NodeSettings
 from pi_control.settings.parsing import (
@@ -45,22 +47,26 @@ class NodeParameters:
     def __init__(self, node: Any, apply: Callable[[dict[str, Any]], None]) -> None:
         self._node, self._apply = node, apply
         self.in_use: Callable[[], NodeSettings | None] = lambda: None
-        self._declaring = False
+        self._declaring, self._derived = False, dict[str, Any]()
         self.declare(())
         node.add_pre_set_parameters_callback(self._convert)
         node.add_on_set_parameters_callback(self._check)
         node.add_post_set_parameters_callback(self._changed)
 
-    def declare(self, joints: Iterable[str]) -> None:
-        """An unset one stays undeclared, or `ros2 param dump` writes what ROS cannot read."""
+    def declare(self, joints: Iterable[str], **derived: Any) -> None:
+        """An unset one stays undeclared, or `ros2 param dump` writes what ROS cannot read.
+
+        Those whose default is `derived` from the robot are declared, so that rqt shows them.
+        """
         node, self._declaring = self._node, True
+        self._derived = {k: v for k, v in derived.items() if node.get_parameter(k).value is None}
         per_joint = [f"joint.{joint}.{key}" for joint in joints for key in JOINT_PARAMETERS]
         for name in node.get_parameters_by_prefix(""):
             if not belongs_to_ros(name):  # so that a misspelt one can be deleted
                 node.set_descriptor(name, ParameterDescriptor(dynamic_typing=True))
         for name in [*PARAMETERS, *per_joint]:
             spec, given = find_parameter(name), node.get_parameter(name).value
-            value = spec.default if given is None else given
+            value = derived.get(name, spec.default) if given is None else given
             descriptor = ParameterDescriptor(description=spec.description, dynamic_typing=True)
             if not spec.live:
                 descriptor.additional_constraints = "Changes only while unconfigured."
@@ -79,6 +85,14 @@ class NodeParameters:
             node.declare_parameter(name, value, descriptor, ignore_override=True)
         self._declaring = False
 
+    def drop_derived(self) -> None:
+        """The next robot has defaults of its own."""
+        self._declaring = True
+        for name, value in self._derived.items():
+            if self._node.has_parameter(name) and self._node.get_parameter(name).value == value:
+                self._node.undeclare_parameter(name)
+        self._declaring, self._derived = False, {}
+
     def _changes(self, parameters: list[Any]) -> dict[str, Any]:
         ours = [] if self._declaring else [p for p in parameters if not belongs_to_ros(p.name)]
         return {p.name: p.value for p in ours}
@@ -89,6 +103,8 @@ class NodeParameters:
             for name, value in changes.items():
                 if value is not None:
                     _ros_value(name, value)
+            if changes.get("model_path"):
+                check_writable(resolve(changes["model_path"]))
             if settings is not None and changes:
                 tuned(settings, changes)
         except InputError as error:

@@ -10,6 +10,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
 from pi_control.estimation.samples import Sample, SampleAssembler
+from pi_control.estimation.sensor_check import MAX_GAP_S
 from pi_control.ros.io.messages import Inbox, drain, now_s, seconds
 
 _DEPTH = 256
@@ -26,6 +27,7 @@ class StateInput:
         self.assembler = SampleAssembler((), 0.0)
         self.on_sample: Callable[[Sample], None] = lambda sample: None
         self._listening_since = math.inf
+        self._steady: tuple[Sample | None, float, float] = None, -math.inf, 0.0
         self._inbox = Inbox(node, JointState, "joint_states", _DEPTH, self._take)
         self.topic = self._inbox.subscription.topic_name
 
@@ -48,6 +50,14 @@ class StateInput:
 
     def sensor_time(self) -> float:
         return self.assembler.sensor_time(now_s(self._node))
+
+    def stop_time(self) -> float:
+        """The sensor's time; but between samples it runs steadily, as that clock may be lost."""
+        now, (sample, asked_at, offset_s) = time.monotonic(), self._steady
+        if sample is not self.assembler.last or now - asked_at > MAX_GAP_S:
+            offset_s = self.sensor_time() - now
+        self._steady = self.assembler.last, now, offset_s
+        return now + (0.0 if math.isnan(offset_s) else offset_s)
 
     def problem(self) -> str:
         """Why the state cannot be trusted, if it cannot."""

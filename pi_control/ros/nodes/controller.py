@@ -15,8 +15,10 @@ from pi_control.control.warm_up import warm_up
 from pi_control.errors import InputError, describe_fault
 from pi_control.estimation.bring_up import judge_limits
 from pi_control.estimation.samples import Sample
+from pi_control.learning.files import check_writable
 from pi_control.learning.refit_process import RefitProcess
 from pi_control.recordings.journal import Journal
+from pi_control.resources import resolve
 from pi_control.ros.io.fault_bags import MEMORY_S, save_fault_bag
 from pi_control.ros.io.goal_input import GoalInput
 from pi_control.ros.io.handover import BEAT_PERIOD_S, WatchdogLink
@@ -25,6 +27,7 @@ from pi_control.ros.io.messages import Inbox, now_s, steady_timer
 from pi_control.ros.io.model_services import ModelServices
 from pi_control.ros.io.outputs import create_output
 from pi_control.ros.io.parameters import NODE_OPTIONS, NodeParameters, read_settings
+from pi_control.ros.io.rivals import Rivals
 from pi_control.ros.io.state_input import StateInput
 from pi_control.ros.io.telemetry import Deadlines, Telemetry
 from pi_control.ros.nodes.drive import Drive
@@ -45,6 +48,8 @@ class _Configuration:
     def __init__(self, node: "ControllerNode", refits: RefitProcess, state: StateInput) -> None:
         self.settings = settings = read_settings(node)
         self.controller = controller = resumed_controller(settings, refits)
+        if settings.model_path:
+            check_writable(resolve(settings.model_path))
         warm_up(settings)
         self.shadow = Shadow(node, controller, settings, state) if settings.shadow else None
         self.output = None if self.shadow else create_output(node, controller.robot, settings)
@@ -72,7 +77,10 @@ class ControllerNode(LifecycleNode):
         self._state, self._link = StateInput(self), WatchdogLink(self)
         self._telemetry = Telemetry(self)
         self._state.on_sample = self._take
-        self._estop_inbox = Inbox(self, Bool, "~/estop", 16, self._take_estop)
+        self._estop_inboxes = [
+            Inbox(self, Bool, "~/estop", 16, self._take_estop, latched) for latched in (True, False)
+        ]
+        self._rivals = Rivals(self)
         self._spun_at = 0.0
         steady_timer(self, _REPORT_PERIOD_S, self._report)
         self._starter = steady_timer(self, 0.05, self._autostart)
@@ -105,9 +113,12 @@ class ControllerNode(LifecycleNode):
             self.get_logger().error(f"Cannot configure. {self._fault}")
             return FAILURE
         self._fault = ""
-        self._settings.declare(self._controller.joints)
+        force_n = self._controller.max_contact_force
+        self._settings.declare(self._controller.joints, max_contact_force=force_n)
         # The first log call walks every module, which must not happen during a stop.
         self.get_logger().info(f"Configured for {list(self._controller.joints)}.")
+        gc.unfreeze()  # the last configuration is garbage by now
+        gc.collect()
         gc.freeze()  # full collections would walk all of Numba's objects, for tens of ms
         return SUCCESS
 
@@ -126,6 +137,7 @@ class ControllerNode(LifecycleNode):
         else:
             self._take_command(self._setup)
         self._close_retired_output()
+        self._rivals.listen(False)
         self._active, self._fault, self._waiting = True, "", ""
         self._starter.cancel()
         self._setup.deadlines.pause()
@@ -151,15 +163,18 @@ class ControllerNode(LifecycleNode):
     def on_deactivate(self, state: Any) -> Any:
         was_active, self._active = self._active, False
         if was_active and self._setup:
-            drive, period_s = self._drive, 1.0 / self._controller.settings.rate
+            drive = self._drive
             if self._setup.shadow:
                 self._setup.shadow.stop()
             elif drive:
                 drive.stop()
             self._replace_timer(
-                steady_timer(self, period_s, drive.keep) if drive and not drive.finished else None
+                steady_timer(self, drive.stop_period_s, drive.keep)
+                if drive and not drive.finished
+                else None
             )
             self._setup.services.save()
+            self._rivals.listen(True)
         return SUCCESS
 
     def on_cleanup(self, state: Any) -> Any:
@@ -171,6 +186,7 @@ class ControllerNode(LifecycleNode):
             self._drive = None
             self._replace_timer(None)
         if setup:
+            self._settings.drop_derived()
             setup.goals.close()
             setup.services.close()
             setup.view.close()
@@ -193,7 +209,7 @@ class ControllerNode(LifecycleNode):
             with self._timer.handle:
                 self._timer.handle.call_timer()
             self._tick()
-            hurried = 1e-9 * self._timer.time_until_next_call() < _POLL_S
+            hurried = self._active and 1e-9 * self._timer.time_until_next_call() < _POLL_S
             if time.monotonic() > self._spun_at + _SPIN_PERIODS_S[hurried]:  # now is the most slack
                 self._spin(executor)
         elif time.monotonic() > self._spun_at + _SPIN_PERIODS_S[1]:
@@ -201,7 +217,7 @@ class ControllerNode(LifecycleNode):
         else:
             time.sleep(min(max(1e-9 * self._timer.time_until_next_call(), 0.0), _POLL_S))
             self._guarded(loop.feed_back)
-            self._estop_inbox.drain()
+            self._estop_inboxes[-1].drain()
         if self._drive:
             self._drive.beat()
 
@@ -223,7 +239,8 @@ class ControllerNode(LifecycleNode):
     def _obstacle(self) -> str:
         """Why the controller may not take the rig now."""
         self._state.drain()
-        self._estop_inbox.drain()
+        for inbox in self._estop_inboxes:
+            inbox.drain()
         setup = self._setup
         assert setup is not None
         robot, sample = self._controller.robot, self._state.assembler.last
@@ -241,9 +258,10 @@ class ControllerNode(LifecycleNode):
             return (
                 "No watchdog is ready, and `require_watchdog` is set. Start one, or read its log."
             )
-        if setup.output and not setup.output.has_listener:
+        assert setup.output is not None
+        if not setup.output.has_listener:
             return "Nothing takes the commands. Start the rig's controller, or check the remapping."
-        return ""
+        return self._rivals.problem(setup.output.topic, self._drive.epoch if self._drive else 0.0)
 
     def _sleep_a_period(self) -> None:
         time.sleep(BEAT_PERIOD_S)
@@ -294,6 +312,8 @@ class ControllerNode(LifecycleNode):
 
     def _stop_for(self, fault: str) -> None:
         self._fault = fault
+        if self._drive:
+            self._controller.stop(fault)
         self.get_logger().error(f"Stopping the rig. {fault} Activate the node again to go on.")
         self.trigger_deactivate()
         self._report()

@@ -10,7 +10,7 @@ from pi_control.estimation.samples import Sample, mean_effort
 from pi_control.numerics.compiled import Array
 from pi_control.recordings.journal import Journal
 from pi_control.ros.io.handover import BEAT_PERIOD_S, Heartbeat, Mode, WatchdogLink
-from pi_control.ros.io.outputs import EffortOutput
+from pi_control.ros.io.outputs import EffortOutput, stop_period_s
 from pi_control.ros.io.state_input import StateInput
 from pi_control.settings.node import NodeSettings
 
@@ -33,8 +33,7 @@ class Drive:
         self._output, self._link, self._journal = output, link, journal
         self._rate_limited = bool(np.isfinite(controller.robot.max_effort_rate).any())
         self._watched = link.alive()
-        self._holds = not controller.robot.supports_itself(settings.gravity_compensated)
-        self._clock_offset_s: float | None = None  # in a stop: the sensor's, less steady time
+        self._stopping, self.stop_period_s = False, stop_period_s(output, settings)
         self._added_effort: Array | None = None
         self._deadline = self._sent_at = 0.0
         assert state.assembler.last is not None
@@ -42,10 +41,8 @@ class Drive:
         controller.reset(effort)
         controller.sense(sample.t, sample.q, sample.v)
         self._rest = np.zeros(len(sample.q))
-        holding, mass = controller.support()
-        effort = holding if effort is None else effort
-        motion = np.append(sample.q, self._rest)
-        self._beat = Heartbeat(time.time(), Mode.COMMANDING, motion, effort, holding, mass)
+        self.effort = controller.effort_in_force  # then the last one that we sent
+        self._beat = Heartbeat(time.time(), Mode.COMMANDING, controller.handover())
         link.beat(self._beat)
 
     @property
@@ -57,9 +54,8 @@ class Drive:
         return self._beat.mode == Mode.IDLE
 
     @property
-    def effort(self) -> Array:
-        """The last one that we sent."""
-        return self._beat.effort
+    def epoch(self) -> float:
+        return self._beat.epoch
 
     def take(self, sample: Sample) -> None:
         controller = self._controller
@@ -85,9 +81,8 @@ class Drive:
         self._state.drain()
         self._check()
         controller.step(clock(), None, None, clock=clock, in_budget=self._in_budget)
-        self._send(*controller.support())
-        if controller.fault:
-            raise FaultError(f"{controller.fault} {self._state.problem()}".strip())
+        self._send()
+        self._raise_fault()
 
     def feed_back(self) -> None:
         """Between plans: correct the command for a fresh sample, if one is due."""
@@ -98,12 +93,17 @@ class Drive:
         if due and fits and self._sample is not self._answered:
             self._check()
             if self._controller.feedback(self._state.sensor_time()) is not None:
-                self._send(self._beat.holding_effort, self._beat.mass_matrix)
+                self._send()
+        self._raise_fault()
+
+    def _raise_fault(self) -> None:
+        if self._controller.fault:
+            raise FaultError(f"{self._controller.fault} {self._state.problem()}".strip())
 
     def stop(self) -> None:
         """Bring the rig to rest, which takes up to a second. An arm is then held by `keep`."""
         self._begin_stop()
-        period_s, due = 1.0 / self.settings.rate, time.monotonic()
+        period_s, due = self.stop_period_s, time.monotonic()
         while self.commanding:
             if time.monotonic() >= due:
                 due = max(due + period_s, time.monotonic())
@@ -118,12 +118,12 @@ class Drive:
         """One period of the stop. It runs on steady time, since the rig's clock may be lost."""
         if self._beat.mode == Mode.HANDING_OVER and not self._link.alive():
             self._take_back()
-        if self._clock_offset_s is None or not self.commanding:
+        if not (self._stopping and self.commanding):
             return
         self._state.drain()
-        self._controller.step(time.monotonic() + self._clock_offset_s, None, None)
-        self._send(*self._controller.support())
-        if self.commanding and self._controller.stopped and not self._holds:
+        self._controller.step(self._state.stop_time(), None, None)
+        self._send()
+        if self.commanding and self._controller.stopped and not self._controller.holds:
             self._beat = self._beat._replace(mode=Mode.IDLE)
             self._link.beat(self._beat)
 
@@ -159,8 +159,8 @@ class Drive:
         self._beat = self._beat._replace(epoch=time.time(), mode=Mode.COMMANDING)
 
     def _begin_stop(self) -> None:
-        self._controller.stop(t=(now := self._state.sensor_time()))
-        self._clock_offset_s = now - time.monotonic()
+        self._controller.stop()
+        self._stopping = True
 
     def _in_command(self) -> bool:
         """After a hang the watchdog may be commanding, though its word may not have come yet."""
@@ -185,22 +185,24 @@ class Drive:
         self.beat()
         return time.monotonic() < self._deadline
 
-    def _send(self, holding_effort: Array, mass: Array) -> None:
-        """The controller's last command; and with it, what the watchdog needs."""
+    def _send(self) -> None:
+        """The controller's last command, and what the watchdog needs."""
         (effort, q, v, a), now = self._controller.command, self._state.sensor_time()
-        q = self._sample.q + self._controller.robot.difference(q, self._sample.q)
         if sent := self._in_command():
             self._output.send(effort, now, q, v, a)
         if not self._in_command():
             # If a hang came between the check and the send, the watchdog may be done by now, and
             # our late effort would stay in force. An arm's watchdog is never done.
-            if sent and not self._holds:
+            if sent and not self._controller.holds:
                 self._output.send(np.zeros(len(effort)), now, q, self._rest, self._rest)
             return
         self._sent_at, self._answered = time.monotonic(), self._sample
         if self._output.takes_feedback:  # or else the rig adds to it, and `take` notes the sum
             self._journal.command(now, effort)
-        self._beat = Heartbeat(*self._beat[:2], np.append(q, v), effort, holding_effort, mass)
+        self.effort, self._beat = (
+            effort,
+            self._beat._replace(supervisor=self._controller.handover()),
+        )
         # Under a rate limit the watchdog must know each effort, to go on from it.
         if self._rate_limited or self._link.silent_s > 0.75 * BEAT_PERIOD_S:
             self._link.beat(self._beat)

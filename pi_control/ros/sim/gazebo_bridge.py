@@ -6,6 +6,7 @@ and whenever commands stop, the bridge runs the same stop as the watchdog.
 """
 
 import contextlib
+import dataclasses
 import math
 import os
 import shutil
@@ -15,15 +16,19 @@ from pathlib import Path
 from typing import Any
 
 import gz.math8  # noqa: F401  # registers the types that gz.sim9 needs
+import numpy as np
 from gz.sim9 import Joint, Model, TestFixture, World, world_entity
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
+from pi_control.dynamics.verified import VERIFIED
 from pi_control.errors import InputError
 from pi_control.numerics.compiled import Array
+from pi_control.robot.rigid_body import RigidBody
 from pi_control.ros.isolation import child, private_network
 from pi_control.ros.sim.simulator import RigNode
-from pi_control.safety.stop import Stop, UrdfStopModel
+from pi_control.safety.supervisor import Supervisor
+from pi_control.settings.controller import Settings
 from pi_control.sim.gazebo_world import MODEL
 from pi_control.sim.plant import Plant
 
@@ -31,20 +36,27 @@ COMMAND_TIMEOUT_S = 0.25  # of simulated time; longer than the watchdog needs
 
 
 class GazeboBridge(RigNode):
-    def __init__(self, plant: Plant, world: str, gravity_compensated: bool, gui: bool) -> None:
+    def __init__(self, plant: Plant, world: str, settings: Settings, gui: bool) -> None:
         """`plant` describes the rig and adds the sensors' noise; Gazebo does the moving."""
         super().__init__(plant)
         if gui and shutil.which("gz") is None:
             raise InputError("Gazebo's `gz` is not on the PATH. docs/gazebo.md says how to get it.")
         robot, self._zero = plant.robot, plant.q.copy()
-        self._model = UrdfStopModel(robot)
-        self._model.body.set_parameters(plant.parameters)
-        self._compensated = gravity_compensated
-        self._holds = not robot.supports_itself(gravity_compensated)
-        self._effort = self._holds * self._model.holding_effort(plant.q)
+        self._body, self._compensated = RigidBody(robot), settings.gravity_compensated
+        self._body.set_parameters(plant.parameters)
+        own = dataclasses.replace(
+            settings, prior="urdf", rate=plant.scenario.sensor_rate, expect_contact=True
+        )
+        self._supervisor = supervisor = Supervisor(robot, own)
+        supervisor.trust(
+            supervisor.untried._replace(
+                parameters=plant.parameters, unknown_rotor=0.0 * plant.q, error_share=VERIFIED
+            )
+        )
+        self._effort = supervisor.holds * self._weight()
         self._forces = self._total_forces()
         self._commanded_at = self._time = -math.inf
-        self._stop: Stop | None = None
+        self._stopping = False
         self._joints: list[Any] = []
         self._error: Exception | None = None
         self._clock_publisher = self.create_publisher(Clock, "/clock", 1)
@@ -69,7 +81,7 @@ class GazeboBridge(RigNode):
         self._window.close()
 
     def command(self, effort: Array, received_s: float) -> None:
-        self._effort, self._commanded_at, self._stop = effort, self._time, None
+        self._effort, self._commanded_at, self._stopping = effort, self._time, False
 
     def _before_step(self, step: Any, entities: Any) -> None:
         if step.paused or self._error:
@@ -113,18 +125,23 @@ class GazeboBridge(RigNode):
         return False
 
     def _run_stop(self, t: float) -> None:
-        plant = self.plant
-        if self._stop is None:
-            rate = plant.scenario.sensor_rate
-            self._stop = Stop(plant.robot, [self._model], self._holds, rate, self._effort)
+        supervisor = self._supervisor
+        if not self._stopping:
+            self._stopping = True
+            supervisor.reset(self._effort)
             if math.isfinite(self._commanded_at) and self._effort.any():
                 self.get_logger().info("Commands have stopped, so the bridge stops the rig.")
-        self._stop.sense(t, plant.q.copy(), plant.v.copy())
-        self._effort = self._stop.step(t)
+        supervisor.sense(t, np.append(self.plant.q, self.plant.v))
+        supervisor.stop()
+        self._effort = supervisor.stop_command(t).effort
+
+    def _weight(self) -> Array:
+        rest = 0.0 * self.plant.q
+        return self._body.torque(self.plant.q, rest, rest)[self.plant.robot.actuated]
 
     def _total_forces(self) -> list[tuple[int, list[float]]]:
         """Each motor's joint and force, with the robot's own gravity compensation."""
         effort = self._effort
         if self._compensated:
-            effort = effort + self._model.holding_effort(self.plant.q)
+            effort = effort + self._weight()
         return [(j, [force]) for j, force in zip(self.plant.robot.actuated, effort, strict=True)]

@@ -1,0 +1,80 @@
+"""How late commands act, by the verified model, and within a few periods of a change.
+
+The planner's estimate is finer, but it has a long memory and rests on the adapting model. This one
+only asks which of the recent commands the torque that was delivered looks like.
+"""
+
+import math
+
+import numpy as np
+
+from pi_control.estimation.effort_log import EffortLog, mean_effort
+from pi_control.estimation.observer import POLE_S, Estimate
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.simd import stack_matrix
+
+# The last stands for a torque that follows no command, as against a wall.
+_CANDIDATES_S = 1e-3 * np.array([0, 4, 8, 13, 20, 28, 37, 47, 58, 70, 85, 250])
+_SPREADS_S = 0.015, 0.004  # until the effort has jumped, and once its timing has been seen
+_MEMORY_S = 0.1
+_BETTER = 3.0  # times less squared error, from which another delay is taken
+_LEAST_ERROR = 0.02  # of full effort
+
+
+class Lateness:
+    def __init__(self, estimate: Estimate, efforts: EffortLog, max_effort: Array) -> None:
+        self._estimate, self._efforts, self._max_effort = estimate, efforts, max_effort
+        self._smoothed = np.zeros((2, len(_CANDIDATES_S), len(max_effort)))
+        self._errors = np.zeros(len(_CANDIDATES_S))
+        self.late_s, self._best = 0.0, 0  # beyond the delay that is known
+        self.spread_s = _SPREADS_S[0]
+        self.reset()
+
+    def reset(self) -> None:
+        self._smoothed[:], self._errors[:] = math.nan, 0.0
+
+    def assume(self, late_s: float) -> None:
+        """Begin from a delay that was measured otherwise."""
+        self._best = int(np.argmin(np.abs(_CANDIDATES_S - late_s)))
+        self.late_s = float(_CANDIDATES_S[self._best])
+
+    def watch(self, sent_at: float, dt: float) -> None:
+        """Call after each sample, with the time at which the command that acts then was sent."""
+        state = self._smoothed, self._errors, self._best
+        self._best = _compare(
+            self._estimate, self._efforts.rows, self._max_effort, sent_at, dt, *state
+        )
+        self.late_s = float(_CANDIDATES_S[self._best])
+        if self._errors[-1] > 10.0 * _BETTER * (self._errors[self._best] + _LEAST_ERROR**2):
+            self.spread_s = _SPREADS_S[1]
+
+
+@kernel
+def _compare(
+    estimate: Estimate,
+    log: Array,
+    full: Array,
+    t: float,
+    dt: float,
+    smoothed: Array,
+    errors: Array,
+    best: int,
+) -> int:
+    effort, share = stack_matrix(1, len(full))[0], -math.expm1(-dt / POLE_S)
+    for d in range(len(errors)):
+        mean_effort(log, t - dt - _CANDIDATES_S[d], t - _CANDIDATES_S[d], effort)
+        error = 0.0
+        for i, j in enumerate(estimate.actuated):
+            if math.isnan(smoothed[0, d, i]):
+                smoothed[0, d, i] = smoothed[1, d, i] = effort[i]
+            smoothed[0, d, i] += share * (effort[i] - smoothed[0, d, i])
+            smoothed[1, d, i] += share * (smoothed[0, d, i] - smoothed[1, d, i])
+            delivered = estimate.efforts[1, j] - estimate.state[2, j] + estimate.load[j]
+            error += ((delivered - smoothed[1, d, i]) / full[i]) ** 2
+        errors[d] -= math.expm1(-dt / _MEMORY_S) * (error - errors[d])
+    least = best
+    for d in range(len(errors) - 1):
+        least = d if errors[d] < errors[least] else least
+    if min(errors[best], errors[-1]) > _BETTER * errors[least] + _LEAST_ERROR**2:
+        return least
+    return 0 if _LEAST_ERROR**2 < errors[0] < errors[best] else best

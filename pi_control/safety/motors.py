@@ -1,0 +1,163 @@
+"""Whether each motor does as it is told, by the verified model."""
+
+import math
+
+import numpy as np
+
+from pi_control.estimation.observer import Estimate
+from pi_control.numerics.compiled import Array, kernel
+from pi_control.robot.robot import Robot
+
+_RACING, _MAX_RACING_S = 1.5, 0.15  # times the speed limit; for this long is a fault
+_STALL_EFFORT, _STALL_TRAVEL = 0.95, 0.02  # of the limit; rad or m
+_ANSWER = 0.003  # rad or m, beyond the noise, that show a motor to be connected
+UNPROVEN_EFFORT = 0.42  # of the limit, beyond holding, until then: enough for any friction
+_MAX_UNANSWERED_S = 0.5
+_MISWIRED_S, _MISMATCH, _GROWTH = 0.03, 0.4, 1.5
+_TRIAL_S = 0.05  # without effort, in which a miswired motor's residual fades
+_LEAST_EFFORT = 0.03  # of the limit, beyond friction, from which its effect can be judged
+
+
+def miswiring(robot: Robot, driven: int, source: int) -> str:
+    """The fault of the motor `driven`, which follows the command of `source`."""
+    name, other = robot.actuated_joints[driven], robot.actuated_joints[source]
+    if driven == source:
+        return f"'{name}' moves against its effort. Check the sign of its motor and its encoder."
+    return (
+        f"'{name}' follows the effort of '{other}'. Check the order of the joints and the cables."
+    )
+
+
+def silence(robot: Robot, motors: Array) -> str:
+    """The fault of the `motors` (m,) bool, which have not moved."""
+    names = ", ".join(f"'{robot.actuated_joints[i]}'" for i in np.flatnonzero(motors))
+    return (
+        f"{names} did not move under {UNPROVEN_EFFORT:.0%} of full effort. Check the brakes, the "
+        "motor power, the encoder, and that the rig's controller is active."
+    )
+
+
+class MotorMonitor:
+    def __init__(self, robot: Robot, estimate: Estimate) -> None:
+        self._robot, self._estimate, m = robot, estimate, len(robot.actuated)
+        self._limits = np.array([robot.max_effort, robot.max_velocity[robot.actuated]])
+        self.answered, self.cut = np.zeros((2, m))  # 1 once it has moved; 1 once it is switched off
+        self._timers = np.zeros(
+            (5, m)
+        )  # start, place of the stall, and seconds: stalled, silent, racing
+        self._doubt = np.zeros(
+            (3, m)
+        )  # 1 once its sign is proven; seconds since a cut; residual then
+        self._runs = np.zeros((m, m, 2))  # of following another command: seconds, first effort
+        self.reset()
+
+    def reset(self) -> None:
+        self.answered[:] = self.cut[:] = self._timers[:] = self._runs[:] = self._doubt[:] = 0.0
+        self._timers[0] = math.nan
+
+    def watch(
+        self, dt: float, noise: Array, patience_s: float, error: Array | None, stopping: bool
+    ) -> str:
+        """Call after each sample, with the `noise` (n,) of position. Returns the fault, if any.
+
+        `error` (n,) bounds the model's torque error; it is None if the inertia is not known.
+        """
+        robot, estimate, timers = self._robot, self._estimate, self._timers
+        if error is not None:
+            state = self._runs, self._doubt, self.cut
+            if (pair := _miswired(estimate, robot.max_effort, error, dt, stopping, *state)) >= 0:
+                return miswiring(robot, *divmod(pair, len(self.cut)))
+        if not _run_timers(estimate, self._limits, noise, dt, patience_s, self.answered, timers):
+            return ""
+        if timers[3].max() > _MAX_UNANSWERED_S:
+            return silence(robot, timers[3] > 0.5 * _MAX_UNANSWERED_S)
+        if timers[4].max() > _MAX_RACING_S:
+            joint = robot.actuated_joints[np.argmax(timers[4])]
+            return f"'{joint}' keeps breaking its speed limit. Check its motor and its load."
+        return (
+            f"'{robot.actuated_joints[np.argmax(timers[2])]}' has stood still at full effort for "
+            f"{patience_s:g} s. Check the rig; if it should touch things, set `expect_contact`."
+        )
+
+
+@kernel
+def _run_timers(
+    estimate: Estimate,
+    limits: Array,
+    noise: Array,
+    dt: float,
+    patience_s: float,
+    answered: Array,
+    timers: Array,
+) -> bool:
+    """Returns whether any has run out."""
+    start, place, stalled_s, silent_s, racing_s = (
+        timers[0],
+        timers[1],
+        timers[2],
+        timers[3],
+        timers[4],
+    )
+    late = False
+    for i, j in enumerate(estimate.actuated):
+        q, effort, full = estimate.state[0, j], estimate.efforts[0, j], limits[0, i]
+        start[i] = q if math.isnan(start[i]) else start[i]
+        answered[i] = max(answered[i], abs(q - start[i]) > _ANSWER + 5.0 * noise[j])
+        pushing = abs(effort - estimate.bias[j]) > 0.9 * UNPROVEN_EFFORT * full
+        silent_s[i] = 0.0 if max(answered) else silent_s[i] + dt * pushing
+        if abs(q - place[i]) > _STALL_TRAVEL + 5.0 * noise[j]:
+            place[i], stalled_s[i] = q, 0.0
+        stalls = abs(effort) > _STALL_EFFORT * full
+        stalled_s[i] = max(stalled_s[i] + (dt if stalls else -dt), 0.0)
+        races = abs(estimate.state[1, j]) > _RACING * limits[1, i]
+        racing_s[i] = max(racing_s[i] + (dt if races else -0.25 * dt), 0.0)
+        late = late or stalled_s[i] > patience_s or silent_s[i] > _MAX_UNANSWERED_S
+        late = late or racing_s[i] > _MAX_RACING_S
+    return late
+
+
+@kernel
+def _miswired(
+    estimate: Estimate,
+    max_effort: Array,
+    error: Array,
+    dt: float,
+    stopping: bool,
+    runs: Array,
+    doubt: Array,
+    cut: Array,
+) -> int:
+    """m · motor + source, if a motor's torque is another's command, or the negative of its own.
+
+    That motor is cut. A force from outside can look the same for a moment, but it does not end
+    with the cut, and the motor then gets its effort back.
+    """
+    m, proven, cut_s, residual_then = len(max_effort), doubt[0], doubt[1], doubt[2]
+    for i, j in enumerate(estimate.actuated):
+        own = estimate.efforts[1, j]
+        delivered = own - estimate.state[2, j]
+        least = _LEAST_EFFORT * max_effort[i] + estimate.coulomb[j]
+        if abs(own) > 3.0 * estimate.coulomb[j] + 0.3 * least and abs(
+            estimate.state[2, j]
+        ) < _MISMATCH * abs(own):
+            proven[i] = 1.0
+        if 0.0 < cut_s[i] < _TRIAL_S <= cut_s[i] + dt:
+            cut[i] = abs(estimate.state[2, j]) < _MISMATCH * residual_then[i]
+        cut_s[i] += dt * (cut_s[i] > 0.0)
+        for k in range(0 if cut[i] or cut_s[i] or (proven[i] and not stopping) else m):
+            command = -own if k == i else estimate.efforts[1, estimate.actuated[k]]
+            follows = abs(delivered - command) < _MISMATCH * min(abs(command), abs(own - command))
+            distinct = abs(command) > least and abs(own - command) > max(
+                0.8 * abs(own), 2 * error[j]
+            )
+            if not (follows and distinct and abs(estimate.state[1, j]) > 0.05):
+                runs[i, k, 0] = 0.0
+                continue
+            runs[i, k, 1] = min(runs[i, k, 1], abs(command)) if runs[i, k, 0] else abs(command)
+            runs[i, k, 0] += dt
+            if runs[i, k, 0] > _MISWIRED_S and abs(command) > _GROWTH * runs[i, k, 1]:
+                for each in (i, k):
+                    cut[each], cut_s[each] = 1.0, 1e-9
+                    residual_then[each] = abs(estimate.state[2, estimate.actuated[each]])
+                return m * i + k
+    return -1

@@ -1,0 +1,1 @@
+"""About a second of small, growing pulses, before an unknown arm's first motion."""

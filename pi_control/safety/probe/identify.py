@@ -1,0 +1,121 @@
+"""A rough model from the probe's record: the mount, masses, rotors and friction."""
+
+import itertools
+
+import numpy as np
+import scipy.linalg
+from scipy.optimize import nnls
+
+from pi_control.dynamics.verified import PROBED, VerifiedModel, rotors_alone
+from pi_control.numerics.compiled import Array
+from pi_control.robot.kinematics import Frame
+from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
+from pi_control.robot.robot import Robot
+from pi_control.safety.probe.record import MOST_WINDOWS, ProbeRecord, Windows
+
+_CAUTION_SIGMAS = 1.0
+_LINK_SPREAD, _LEAST_SCALE = (
+    0.15,
+    0.1,
+)  # of each link's scale from the common one; of the URDF's mass
+_ELASTIC, _MOST_ELASTIC = 0.45, 10.0  # of the links' inertia: a joint that shows less has a spring
+_PAYLOAD_SHARE = 0.1  # of the arm's mass: a likely payload
+_WRONG_MOUNT = 0.3  # of the weight, left unexplained, from which other mounts are tried
+_MOUNTS = [
+    np.array(d) / np.linalg.norm(d) for d in itertools.product((0, 1, -1), repeat=3) if any(d)
+]
+
+
+def identify(
+    robot: Robot, frame: Frame, record: ProbeRecord, urdf: VerifiedModel, q: Array
+) -> VerifiedModel:
+    """It errs toward less rotor inertia and less friction, which is the stable side."""
+    n, windows, body = len(q), record.windows, RigidBody(robot)
+    full, (delay, _, fits) = robot.max_effort[np.argsort(robot.actuated)], record.fits()
+    known = list(fits)
+    # The parameters (11 n,) of each link, of the payload, and of each unit rotor.
+    links = scipy.linalg.block_diag(*urdf.parameters[:-n].reshape(n, -1), np.zeros((0, n)))
+    mass_kg = urdf.parameters[:-n:LINK_PARAMETERS].sum()
+    masses = np.vstack([links, frame.point_mass(_PAYLOAD_SHARE * mass_kg, np.zeros(3))])
+    parts = np.vstack([masses, [rotors_alone(robot, unit) for unit in np.eye(n)]])
+    weight = np.full(n, np.nan)
+    weight[known] = [fit.weight for fit in fits.values()]
+    gravity = _mount(body, urdf.gravity, np.array([links.sum(axis=0), masses[-1]]), q, weight, full)
+    body.gravity = gravity
+    elasticity = np.ones(n)
+    inertias = np.array([fit.inertia for fit in fits.values()])
+    amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full)
+    rigid = (body.mass_regressor(q) @ (amounts[: len(parts)] @ parts)).diagonal()[known]
+    elasticity[known] = np.where(
+        inertias < _ELASTIC * rigid, np.minimum(2.0 * rigid / inertias, _MOST_ELASTIC), 1.0
+    )
+    if elasticity.max() > 1.0:  # it is rigid only over longer times
+        windows = record.longer_windows()
+        amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full)
+    amounts[n + 1 :] = np.maximum(amounts - _CAUTION_SIGMAS * spreads, 0.5 * amounts)[n + 1 :]
+    amounts[:n] = np.maximum(amounts[:n], _LEAST_SCALE)
+    coulomb, viscous = amounts[len(parts) :].reshape(2, n)
+    unseen = rotors_alone(robot, urdf.parameters[-n:][robot.order] * ~np.isin(range(n), known))
+    parameters = amounts[: len(parts)] @ parts + unseen
+    return VerifiedModel(parameters, gravity, coulomb, viscous, np.zeros(n), elasticity, PROBED)
+
+
+def _mount(
+    body: RigidBody, gravity: Array, masses: Array, q: Array, weight: Array, full: Array
+) -> Array:
+    """The direction of gravity in which the arm and a payload, `masses`, have the `weight` (n,)."""
+    tolerance, seen = 0.1 * np.abs(weight) + 0.01 * full, ~np.isnan(weight)
+    by_axis = body.weight_by_axis(q, masses.T) / tolerance[:, None]
+    target = (weight / tolerance)[seen]
+
+    def miss(gravity: Array) -> float:
+        """The last two rows say that the URDF's masses are about right."""
+        columns = np.vstack([np.tensordot(gravity, by_axis, 1)[seen], np.eye(2)])
+        return float(nnls(columns, [*target, 1.0, 0.0])[1])
+
+    if not gravity.any() or miss(gravity) < max(
+        _WRONG_MOUNT * np.linalg.norm(target), len(q) ** 0.5
+    ):
+        return gravity
+    turned = [np.linalg.norm(gravity) * mount for mount in _MOUNTS]
+    best = min(turned, key=lambda each: (miss(each) + 1.0) * np.count_nonzero(each))
+    return best if miss(best) < 0.5 * miss(gravity) else gravity
+
+
+def _fit(
+    body: RigidBody, parts: Array, windows: Windows, efforts: Array, full: Array
+) -> tuple[Array, Array]:
+    """How much there is of each of `parts`, then of each friction; and how sure that is."""
+    n, unit = len(full), np.eye(len(full))
+    rigid = (
+        np.array([body.regressor(*motion) for motion in zip(*windows[:3], strict=True)]) @ parts.T
+    )
+    friction = [unit * each[:, None] for each in (windows.slip, windows.v)]
+    rows = np.concatenate([rigid, *friction], axis=2)
+    # The links' scales are near their mean, that is near 1, the payload near 0; the rest is free.
+    prior = np.diag(np.concatenate([np.zeros(n), [1.0], np.tile(0.1 / full, 3)]))
+    prior[:n, :n] = (unit - 1.0 / n) / _LINK_SPREAD + 0.5 / n
+    prior_targets = prior[:, :n].sum(axis=1)
+    noise = 0.01 * full
+    for _ in range(3):
+        blocks, targets = [prior], [prior_targets]
+        for j in np.flatnonzero(windows.slides.any(axis=0)):
+            table = np.column_stack([rows[:, j], efforts[:, j]])[windows.slides[:, j]]
+            # A joint's mean effort counts once, and loosely: the masses may be in the wrong places.
+            mean, loose = table.mean(axis=0), 0.03 * abs(efforts[:, j].mean()) + 0.003 * full[j]
+            table = np.vstack(
+                [
+                    (table - mean)
+                    / (noise[j] * max(windows.overlap, len(table) / MOST_WINDOWS) ** 0.5),
+                    mean / loose,
+                ]
+            )
+            blocks.append(table[:, :-1])
+            targets.append(table[:, -1])
+        matrix = np.vstack(blocks)
+        sizes = np.linalg.norm(matrix, axis=0)
+        amounts = nnls(matrix / sizes, np.concatenate(targets), maxiter=100 * len(sizes))[0] / sizes
+        misses = np.ma.array(rows @ amounts - efforts, mask=~windows.slides)
+        noise = misses.std(axis=0).filled(0.0) + 1e-4 * full
+    covariance = np.linalg.pinv(matrix.T @ matrix / np.outer(sizes, sizes), hermitian=True)
+    return amounts, np.sqrt(covariance.diagonal()) / sizes
