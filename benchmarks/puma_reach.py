@@ -1,4 +1,4 @@
-"""The PUMA's pose error after each 2 s reach, with joints moved by up to 0.7 rad.
+"""The PUMA's pose error after a 3 s reach, a probe included, with joints moved by up to 0.7 rad.
 
 python benchmarks/puma_reach.py
 """
@@ -18,7 +18,7 @@ NO_ROTORS = {f"joint.joint{j}.rotor_inertia": None for j in range(1, 7)}
 ROWS: list[tuple[str, int, dict[str, Any]]] = [
     ("`urdf`", 1, {}),
     ("`urdf`, learning off", 1, {"learning": False}),
-    ("`urdf`, 40 ms delay", 1, {"plant": {"command_delay": 0.04}}),
+    ("`urdf`, 40 ms delay", 2, {"plant": {"command_delay": 0.04}}),
     ("`urdf`, rotor inertias not given", 1, NO_ROTORS),
     ("`inertia`", 1, {"prior": "inertia"}),
     ("`inertia`, learning off", 1, {"prior": "inertia", "learning": False}),
@@ -36,7 +36,7 @@ def errors(reaches: int, options: dict[str, Any], seed: int) -> tuple[float, flo
     for _ in range(reaches):
         plant.reset()
         controller.reset()
-        trial = run_trial(controller, plant, goal, 2.0, until_success=False)
+        trial = run_trial(controller, plant, goal, 3.0, until_success=False)
     turn = plant.frame.pose(goal)[:3, :3].T @ plant.frame.pose(plant.q)[:3, :3]
     speed = np.max(np.abs(trial.velocities) / plant.robot.max_velocity)
     return 1e3 * trial.distances_m[-1], np.degrees(Rotation.from_matrix(turn).magnitude()), speed

@@ -10,8 +10,8 @@ from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import clip
 from pi_control.robot.robot import Robot
 
-_LEAST_BAND, _NOISE_MULTIPLE = 5e-5, 0.7  # rad or m; or that many σ of the position's noise
-_DOUBLING_S, _MOST_BANDS = 0.3, 32.0  # the band grows while the joint hunts within this many
+_LEAST_BAND, _NOISE_MULTIPLE = 4e-5, 0.5  # rad or m; or that many σ of the position's noise
+_DOUBLING_S, _MOST_BANDS = 0.4, 48.0  # the band grows while the joint hunts within this many
 _HYSTERESIS = 8.0  # bands more, by which a joint must stray before feedback resumes
 _STILL = 0.01  # rad/s or m/s
 _LEAST_FRICTION = 0.001  # of full effort

@@ -20,7 +20,7 @@ _JUMP, _NOISE_MULTIPLE = 0.03, 8.0  # rad or m, and mean misses, by which a posi
 _FIRST_MISS, _MISS_MEMORY = 0.01, 20.0  # rad or m; samples
 _PATIENCE_S, _WITNESSES = 0.05, 3  # a defect that lasts this long, in this many samples, stays
 _COMPARING_S, _MAX_DISAGREEMENT = 0.2, 0.6  # of velocity with position, as a share of the travel
-_KNOWN_SAMPLES, _RARE_REPEATS = 40, 3  # a noisy reading has no longer run of repeats in this many
+_FLICKERS, _FLICKERS_A_REPEAT = 20, 10  # reversals of its step, that show a reading to be noisy
 _BELIEVED, _COPY = -1, -2  # verdicts; any other is the joint that jumped
 
 
@@ -35,13 +35,13 @@ class _Readings(Struct):
     comparison: Array  # (2, n) recent travel that the velocity does not show, and all travel
     velocity_use: Array  # (n,) 0 until it is first non-zero, then 1; -1 once it has lied
     repeated: Array  # (n,) s for which the position has been exactly the same
-    repeats: Array  # (3, n) samples: repeats in a row, now and at most before; changes
+    repeats: Array  # (4, n) repeats in a row, now and at most before; all repeats; reversals
 
 
 class SensorCheck:
     def __init__(self, robot: Robot) -> None:
         self._robot, n = robot, len(robot.joints)
-        self.readings = _Readings(robot.wraps, *zeros(2 * n, 2 * n, n, n, n, (2, n), n, n, (3, n)))
+        self.readings = _Readings(robot.wraps, *zeros(2 * n, 2 * n, n, n, n, (2, n), n, n, (4, n)))
         self.readings.miss[:] = _FIRST_MISS
         self.unused: Counter[str] = Counter()
         self.reset()
@@ -56,8 +56,8 @@ class SensorCheck:
     @property
     def noisy(self) -> Array:
         """(n,) bool: the positions that hardly repeat while their sensor works."""
-        _, longest, changes = self.readings.repeats
-        return (changes >= _KNOWN_SAMPLES) & (longest <= _RARE_REPEATS)
+        run, _, repeats, reversals = self.readings.repeats
+        return reversals >= _FLICKERS + _FLICKERS_A_REPEAT * (repeats - run)
 
     def take(self, t: float, raw: Array) -> bool:
         """Whether (q, v) is believed. It is then in `readings.sample`."""
@@ -154,7 +154,8 @@ def _judge(last: _Readings, raw: Array, dt: float, wary: bool) -> int:
         repeats = q[j] == last.raw[j]
         last.repeats[1, j] = max(last.repeats[1, j], last.repeats[0, j] * (not repeats))
         last.repeats[0, j] = (last.repeats[0, j] + 1.0) * repeats
-        last.repeats[2, j] += not repeats
+        last.repeats[2, j] += repeats
+        last.repeats[3, j] += step * last.speed[j] < 0.0 and not repeats
         last.repeated[j] = (last.repeated[j] + dt) * repeats
         _keep(last, j, last.sample[j] + step, raw)
         travel = 0.5 * (before + last_v[j]) * dt

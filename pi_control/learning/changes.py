@@ -58,8 +58,13 @@ class ChangeDetector:
         return windows
 
 
-def is_payload(prior: Prior, rows: list[tuple[Observation, Score]]) -> bool:
-    """Whether a change of the weights that a payload touches explains the errors of `rows`."""
+def is_payload(prior: Prior, rows: list[tuple[Observation, Score]], seen: bool) -> bool:
+    """Whether a change of the weights that a payload touches explains the errors of `rows`.
+
+    It can explain any few, so those count only if the disturbance observer has `seen` a payload.
+    """
+    if len(rows) < 0.5 * _LASTING and not seen:
+        return False
     spread = np.sqrt([result.variance for _, result in rows]).reshape(-1, 1)
     errors = np.concatenate([result.error for _, result in rows]) / spread[:, 0]
     slopes = np.vstack([row.features[:, prior.changeable] for row, _ in rows]) / spread

@@ -141,7 +141,7 @@ class Learner:
     def _take_change(self, windows: list[Window]) -> None:
         """A surprise has lasted. Only a payload is a new robot; all else is the model's error."""
         rows = [observe(self._model, self.validity, window)[:2] for window in windows]
-        if is_payload(self._model.prior, rows):
+        if is_payload(self._model.prior, rows, self.payload_seen):
             before, after = self.snapshot(), self.snapshot()
             reset_covariance(after)
             earlier = [*self._earlier, before][-_EARLIER_MODELS:]

@@ -159,7 +159,9 @@ def _bound_error(
                 (1.0 - 1.0 / softening[k]) * abs(estimate.state[2, k] - steady[k]) / mass[own, own]
             )
             error[j] += abs(mass[estimate.body.order[j], own]) * (share * abs(a[k]) + swing)
-        error[j] += _FRICTION_ERROR * estimate.coulomb[j] + abs(early - late) * timing_s / POLE_S
+        # A mistimed command also mistimes the reversal of friction.
+        error[j] += clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0) * estimate.coulomb[j]
+        error[j] += abs(early - late) * timing_s / POLE_S
         error[j] = max(error[j], past)
 
 

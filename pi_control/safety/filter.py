@@ -181,24 +181,24 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
         approach_s = max(2.0 * lag, APPROACH_S * bounds.is_arm)
         most = _MOST_ACCELERATION * speed / APPROACH_S if bounds.is_arm else math.inf
         braking = min(_BRAKING_SHARE * full * estimate.inverse_mass[j, j], 0.5 * most)
-        easing_s, reaction_s = full / rate / braking, 3.0 * lag + full / rate
+        # A rig with passive joints needs all of its range, and an arm a wider margin.
+        late_s = lag * (1.5 if bounds.is_arm else 0.7)
+        easing_s, reaction_s = full / rate / braking, 2.0 * late_s + full / rate
         up = _allowed_speed(high - q[j], braking, reaction_s) - v[j]
         down = _allowed_speed(q[j] - low, braking, reaction_s) + v[j]
         gain = min(most, _allowed_acceleration(speed - v[j], approach_s, easing_s))
         loss = min(most, _allowed_acceleration(speed + v[j], approach_s, easing_s))
         # Friction may slow a joint as fast as it likes: to offset it would be to push.
-        loss, gain = (
-            max(loss, -coasting[j]) if v[j] > 0.0 else loss,
-            max(gain, coasting[j]) if v[j] < 0.0 else gain,
-        )
+        loss = max(loss, -coasting[j]) if v[j] > 0.0 else loss
+        gain = max(gain, coasting[j]) if v[j] < 0.0 else gain
         allowed = clip(a[j], -loss, gain)
         if abs(v[j]) > speed:  # the model is wrong, so brake as hard as the lag allows
             over = (math.copysign(speed, v[j]) - v[j]) / (2.0 * lag)
             for k in range(len(q)):
                 over += estimate.inverse_mass[j, k] * (estimate.state[2, k] - bounds.missed[k])
             allowed = min(allowed, over) if v[j] > 0.0 else max(allowed, over)
-        allowed = min(allowed, _allowed_acceleration(up, 1.5 * lag, easing_s))
-        allowed = max(allowed, -_allowed_acceleration(down, 1.5 * lag, easing_s))
+        allowed = min(allowed, _allowed_acceleration(up, late_s, easing_s))
+        allowed = max(allowed, -_allowed_acceleration(down, late_s, easing_s))
         change[i] = 0.0 if bounds.cut[i] else allowed - a[j]
         needed = needed or change[i] != 0.0
         for k in range(m):
