@@ -2,7 +2,7 @@
 
 python benchmarks/faults.py [CASE ...]
 
-It needs the `benchmark` extra. All cases take about 25 minutes on two cores.
+It needs the `benchmark` extra. All cases take about half an hour on two cores.
 """
 
 import sys

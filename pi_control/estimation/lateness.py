@@ -18,6 +18,7 @@ _CANDIDATES_S = 1e-3 * np.array([0, 4, 8, 13, 20, 28, 37, 47, 58, 70, 85, 250])
 _SPREADS_S = 0.015, 0.004  # until the effort has jumped, and once its timing has been seen
 _MEMORY_S = 0.1
 _BETTER = 3.0  # times less squared error, from which another delay is taken
+_ASSUMED_ERROR = 0.3  # of full effort, of all other delays, once one has been measured
 _LEAST_ERROR = 0.02  # of full effort
 
 
@@ -37,6 +38,7 @@ class Lateness:
         """Begin from a delay that was measured otherwise."""
         self._best = int(np.argmin(np.abs(_CANDIDATES_S - late_s)))
         self.late_s = float(_CANDIDATES_S[self._best])
+        self._errors[:], self._errors[self._best] = _ASSUMED_ERROR**2, 0.0
 
     def watch(self, sent_at: float, dt: float) -> None:
         """Call after each sample, with the time at which the command that acts then was sent."""
