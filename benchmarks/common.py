@@ -29,6 +29,15 @@ def rig_and_plant(
     return controller, build_plant(controller.settings, controller.robot, scenario, seed)
 
 
+def probe(controller: Controller, plant: Plant) -> None:
+    """Let an arm be measured, which comes before any plan, and put it back for a new trial."""
+    start, t, dt = plant.q.copy(), 0.0, 1.0 / controller.settings.rate
+    while not t or controller.diagnostics()["probing"]:
+        plant.advance(controller.step(t := t + dt, *plant.measure()), dt)
+    plant.q[:], plant.v[:] = start, 0.0
+    controller.reset()
+
+
 def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """For results that do not depend on timing."""
     with multiprocessing.get_context("fork").Pool() as pool:

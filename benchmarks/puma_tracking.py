@@ -8,7 +8,7 @@ python benchmarks/puma_tracking.py
 
 import functools
 
-from common import SEEDS, header, in_parallel, rig_and_plant, row
+from common import SEEDS, header, in_parallel, probe, rig_and_plant, row
 
 import numpy as np
 
@@ -77,6 +77,7 @@ def run_baseline(kind: str, gains: Array, seed: int) -> Array:
 def run_ours(learning: bool, seed: int) -> Array:
     controller, plant = rig_and_plant("puma560", seed, learning=learning)
     plant.reset()
+    probe(controller, plant)
     q_ref, v_ref, _ = reference(plant.q.copy(), seed)
     controller.set_trajectory(TIMES, q_ref, v_ref)
     errors = []

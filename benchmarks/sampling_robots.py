@@ -8,7 +8,7 @@ import sys
 import time
 from typing import Any
 
-from common import SEEDS, header, in_parallel, rig_and_plant, row
+from common import SEEDS, header, in_parallel, probe, rig_and_plant, row
 
 import numpy as np
 
@@ -59,6 +59,7 @@ def detour(solver: str, seed: int) -> tuple[bool, float, float, bool]:
             break
     options = {"solver": solver, "keep_out": [*centre, radius]}
     controller, plant = rig_and_plant("puma560", seed, {"start": tuple(start)}, **options)
+    probe(controller, plant)
     controller.set_goal(goal)
     times, trial = timed(controller), run_trial(controller, plant, goal, SCENE_S)
     places = np.array([plant.frame.pose(q)[:3, 3] for q in trial.positions])

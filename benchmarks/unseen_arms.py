@@ -1,7 +1,7 @@
-"""Default settings on arms that nothing was tuned for: hold for 1 s, then reach for 2 s.
+"""Default settings on arms that nothing was tuned for: the probe, then a 2 s reach.
 
 Each plant has masses off by up to 30%, a payload and friction. A geared one also has rotor
-inertias that its URDF lacks. A direct one has none, which is declared to the controller or not.
+inertias that its URDF lacks. A direct one has none.
 With example-robot-data installed, its Panda runs too.
 
 python benchmarks/unseen_arms.py
@@ -47,11 +47,8 @@ def outcome(
 ) -> list[float]:
     options = {"gravity_compensated": seed % 3 == 0, "seed": seed, "learning": learning}
     description = description or random_chain(seed)
-    rotors = {
-        name: {"rotor_inertia": 0} for name in description["joints"] if drive == "direct, declared"
-    }
     controller, geared = (
-        Controller.from_config(**description, **options, joint=rotors),
+        Controller.from_config(**description, **options),
         drive == "geared",
     )
     robot, rng = controller.robot, np.random.default_rng([seed, 2])
@@ -72,7 +69,7 @@ def outcome(
         rng,
         options["gravity_compensated"],
     )
-    start, loop = plant.q.copy(), Loop(controller, plant).run(1.0)
+    start, loop = plant.q.copy(), Loop(controller, plant).probe()
     drift, goal = np.abs(loop.positions - start).max(), start + rng.uniform(-0.7, 0.7, n)
     with contextlib.suppress(InputError):  # a refusal counts as a miss
         controller.set_goal(goal)
@@ -100,7 +97,6 @@ for name, description in reversed(ARMS.items()):
         ("geared", True),
         ("geared", False),
         ("direct", True),
-        ("direct, declared", True),
     ):
         run = functools.partial(outcome, description, drive, learning)
         drift, error, speed, faults = np.transpose(in_parallel(run, SEEDS))

@@ -38,20 +38,22 @@ def test_predictions_after_loading_are_identical_and_learning_goes_on(tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-def test_a_version_1_file_opens_whole(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens_whole(tmp_path, version):
     controller = Controller.from_config("cartpole")
-    controller.load(DATA / "cartpole_v1.pimodel")
+    controller.load(DATA / f"cartpole_v{version}.pimodel")
     prediction, expected = (
         controller.predict(*PROBE),
-        json.loads((DATA / "cartpole_v1.json").read_text()),
+        json.loads((DATA / f"cartpole_v{version}.json").read_text()),
     )
     np.testing.assert_allclose(prediction.mean[-1], expected["mean"], rtol=1e-6)
     controller.save(tmp_path / "again")
-    with np.load(DATA / "cartpole_v1.pimodel") as old, np.load(tmp_path / "again") as new:
+    with np.load(DATA / f"cartpole_v{version}.pimodel") as old, np.load(tmp_path / "again") as new:
         for name in set(old) - {"header"}:
             np.testing.assert_array_equal(new[name], old[name], name)
     assert len(controller._mpc.library.controllers) == 1
     assert controller._learner.snapshot().memory.count == expected["memory_rows"]
+    assert controller.diagnostics()["verified"]
 
 
 @pytest.mark.parametrize("damage", ["truncated", "flipped", "text"])
