@@ -13,7 +13,8 @@ from common import SEEDS, header, in_parallel, row
 import pi_control.gp.fit  # noqa: F401  # loaded once, before the workers fork
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
-from fault_cases import CASES, Figure, missed, model_file, work
+from fault_cases import CASES, work
+from fault_setup import Figure, missed, model_file
 from stock_arms import ARMS
 
 WORKING_S = 600.0
@@ -62,9 +63,8 @@ if __name__ == "__main__":
     cases = sys.argv[1:] or [*CASES, "hours"]
     in_parallel(learn, [(arm, SEEDS[0] + k) for arm in ARMS for k in range(2)])
     header("Case", "Worst run (limit)", f"Runs of {len(SEEDS)} an arm that miss a limit")
-    for case in cases:
-        if case != "hours":
-            report(case)
+    for case in (case for case in cases if case != "hours"):
+        report(case)
     if "hours" in cases:
         header("Arm", "Worked (s)", "False fault", "Speed / limit", "False changes")
         results = in_parallel(at_work, list(ARMS))

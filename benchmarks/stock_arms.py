@@ -36,7 +36,6 @@ ARMS = {
     "Z1, direct": dataclasses.replace(_Z1, rotor=tuple(np.divide(_Z1.rotor, 6))),
     "SO-101": _arm("so_arm_description/urdf/so101.urdf", _SO, "gripper_frame_link",
                    (0.0, 0.0, 0.0, 0.5, 0.0), 0.3, (0.028, 0.028), (0.05, 0.05), (0.6, 0.6)),
-    # Nothing was tuned on these two.
     "xArm7": _arm("xarm_description/urdf/xarm7.urdf", _numbered("joint", 7), "link_eef",
                   (0.0, -0.2, 0.0, 1.2, 0.0, 1.2, 0.0), 3.5, (0.5, 0.1), (2.0, 0.5), (1.0, 0.3)),
     "UR5": _arm("ur_description/urdf/ur5_robot.urdf", [f"{name}_joint" for name in _UR], "tool0",

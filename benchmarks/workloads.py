@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import common
-from common import probe
 
 import numpy as np
 from rigs import joint, link, plant_for, urdf
@@ -56,7 +55,7 @@ def timed_steps(controller: Controller, plant: Plant, new_goals: bool = True) ->
     settings, rng = controller.settings, np.random.default_rng(controller.settings.seed)
     home, dt = np.array(settings.goal or plant.q), 1.0 / settings.rate
     if len(plant.robot.actuated) == len(home):
-        probe(controller, plant)
+        common.probe(controller, plant)
     for k in range(10**9):
         if k == 0 or (new_goals and k % round(GOAL_PERIOD_S / dt) == 0):
             goal = home.copy()

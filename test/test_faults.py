@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import rigs
-from fault_cases import CASES, begin_move, learned, missed, times, wander
+from fault_cases import CASES
+from fault_setup import begin_move, learned, missed, times, wander
 from mujoco_arm import LIGHT, PUMA
 
-# These fling so light a wrist past its speed limit before any command can act.
+# These fling or buckle so light a wrist before any command can act.
 FLUNG = {"wall", "stop_after_a_collision", "fault_under_load", "wrong_masses_or_mount"}
+KICKS = {"speed / limit", "tool speed (m/s)", "gives way (mm)"}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -16,9 +18,7 @@ FLUNG = {"wall", "stop_after_a_collision", "fault_under_load", "wrong_masses_or_
 def test_the_figures_of_each_case_hold(case, arm, seed):
     figures = CASES[case](arm, seed)
     if arm is LIGHT and case in FLUNG:
-        figures = [
-            figure for figure in figures if "speed" not in figure.name or "final" in figure.name
-        ]
+        figures = [figure for figure in figures if figure.name not in KICKS]
     assert figures and not missed(figures)
 
 
@@ -47,6 +47,30 @@ def test_a_lower_contact_force_holds_too(force_n):
     rig.wall = rig.tool - 0.03 * up, up
     rig.controller.set_pose_goal(rig.wall[0] - 0.005 * up, near=rig.q)
     assert 0.3 * force_n < rig.run(4.0).history().force.max() < force_n
+
+
+def test_a_driver_that_repeats_itself_is_never_believed_again():
+    rig = begin_move(learned(PUMA, 0), 0)
+    stale = rig.read()
+    rig.sensor = lambda q, v: stale
+    assert "have not changed" in rig.run(2.0).controller.fault
+    assert np.abs(rig.history(rig.t - 1.5).v).max() < 0.05
+
+
+@pytest.mark.parametrize("jump", [-0.06, 0.06])
+def test_a_small_jump_is_found_in_motion(jump):
+    rig = learned(PUMA, 3).run(0.2, np.add(PUMA.home, 0.8))
+    rig.sensor = lambda q, v: (q + jump * np.eye(6)[0], v)
+    assert "'joint1' jumped" in rig.run(0.1).controller.fault
+
+
+def test_an_expected_contact_is_pressed_on_and_not_hammered():
+    rig, up = learned(PUMA, 0, expect_contact=True), np.array([0.0, 0.0, 1.0])
+    rig.wall = rig.tool - 0.03 * up, up
+    rig.controller.set_pose_goal(rig.wall[0] - 0.15 * up, near=rig.q)
+    forces = rig.run(4.0).history(rig.t - 2.0).force
+    assert not rig.controller.fault
+    assert 0.0 < forces.min() <= forces.max() < rig.controller.max_contact_force
 
 
 def test_a_fault_undoes_what_was_learned_since_the_last_verification():

@@ -129,7 +129,7 @@ def test_a_stall_is_a_fault_and_holding_is_none():
 def test_late_commands_are_measured_and_lower_the_gains(late):
     rig = Guarded(expect_contact=True).run(0.2)
     queue, before = [rig.supervisor.efforts.last] * late, rig.supervisor.sensing.lag_s
-    rig.motors, rig.gain = lambda effort: queue.append(effort) or queue.pop(0), 6.0
+    rig.motors, rig.gain = lambda effort: queue.append(effort) or queue.pop(0), 9.0
     rig.goal = PUMA_POSE + 0.4
     assert rig.run(0.3).supervisor.sensing.delay_s == pytest.approx(late * DT, rel=0.3)
     assert rig.supervisor.sensing.lag_s > before + 0.7 * late * DT
@@ -189,3 +189,12 @@ def test_a_supervisor_that_takes_over_goes_on_with_the_same_effort_and_distrust(
     rig.supervisor.stop()
     np.testing.assert_allclose(rig.run(DT).supervisor.efforts.last, first.efforts.last, atol=2.0)
     np.testing.assert_allclose(rig.run(2.0).plant.q, start, atol=0.002)
+
+
+def test_a_model_that_breaks_down_leaves_the_stop_to_the_urdf():
+    rig = Guarded().run(0.1)
+    model = rig.supervisor.model
+    rig.supervisor.trust(model._replace(viscous=np.full(6, np.nan)))
+    assert "absurd" in rig.run(2 * DT).supervisor.fault
+    rig.supervisor.stop()
+    np.testing.assert_allclose(rig.run(1.0).plant.q, PUMA_POSE, atol=0.02)

@@ -161,7 +161,7 @@ class Controller(ControlLoop):
     def diagnostics(self) -> dict[str, float]:
         """The values that docs/node.md lists, but for those of the node's clock and messages."""
         learner, pipeline = self._learner, self._pipeline
-        probing = self._supervisor.probing
+        probing, monitors = self._supervisor.probing, self._supervisor.monitors
         shares = learner.prediction_error / self._model.prior.torque_scale
         return {
             **self._mpc.diagnostics(),
@@ -175,8 +175,8 @@ class Controller(ControlLoop):
             "command_delay_ms": 1e3 * pipeline.delay.delay_s,
             "verified": learner.verification.verified is not None,
             "probing": probing,
-            "speed_share": SPEED_SHARE if probing else 1.0,
-            "gain_share": 1.0 / float(self._supervisor.monitors.softening.max()),
+            "speed_share": SPEED_SHARE if probing else monitors.contact.speed_share,
+            "gain_share": 1.0 / float(monitors.softening.max()),
             "stored_controllers": len(self._mpc.library.controllers),
             **{f"unused: {reason}": count for reason, count in self.status.unused.items()},
         }
@@ -196,10 +196,8 @@ class Controller(ControlLoop):
     ) -> None:
         """`observe` each row in turn, faster. If any is refused, none is learned."""
         times = as_rows("The times", times, ("seconds",))[:, 0].tolist()
-        q, efforts = (
-            as_rows("The positions", q, self.joints),
-            as_rows("The efforts", tau, self.actuated_joints),
-        )
+        q = as_rows("The positions", q, self.joints)
+        efforts = as_rows("The efforts", tau, self.actuated_joints)
         v = as_rows("The velocities", np.nan * q if v is None else v, self.joints, allow_nan=True)
         if not len(times) == len(q) == len(v) == len(efforts):
             raise InputError("The times, positions, velocities and efforts need one row a sample.")

@@ -59,11 +59,9 @@ def _update(
 ) -> None:
     n = len(error)
     for i, j in enumerate(actuated):
-        band, v, effort = (
-            max(_LEAST_BAND, _NOISE_MULTIPLE * noise[j]),
-            state[n + j],
-            state[2 * n + i],
-        )
+        band = max(_LEAST_BAND, _NOISE_MULTIPLE * noise[j])
+        v = state[n + j]
+        effort = state[2 * n + i]
         if abs(efforts[i]) < np.inf:
             if abs(error[j]) > (bands[i] + _HYSTERESIS) * band:
                 efforts[i] = np.nan

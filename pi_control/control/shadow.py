@@ -56,9 +56,7 @@ class ShadowController:
         now = max(now, controller._pipeline.time, self._effort_time)
         controller._mpc.library.begin(None)  # a plan that nobody follows is no controller to store
         effort = controller.step(t, q, v, clock=lambda: now, in_budget=in_budget)
-        controller._pipeline.efforts.record(
-            now, self._effort
-        )  # in place of ours, which is not sent
+        controller._pipeline.efforts.record(now, self._effort)  # ours is not sent
         if fault := controller.fault:
             self.faults += 1
             controller.reset(self._effort)

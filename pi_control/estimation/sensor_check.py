@@ -17,6 +17,7 @@ _MAX_SPEED, _MAX_KICK = 1e3, 10.0  # rad/s or m/s: a faster reading is garbage; 
 _MAX_ACCELERATION = 400.0  # rad/s² or m/s²
 _MOVING = 0.1  # rad/s or m/s
 _JUMP, _NOISE_MULTIPLE = 0.03, 8.0  # rad or m, and mean misses, by which a position may miss
+_WARY_SHARE = 0.2  # of the travel, by which a velocity may be wrong once a sample was refused
 _FIRST_MISS, _MISS_MEMORY = 0.01, 20.0  # rad or m; samples
 _PATIENCE_S, _WITNESSES = 0.05, 3  # a defect that lasts this long, in this many samples, stays
 _COMPARING_S, _MAX_DISAGREEMENT = 0.2, 0.6  # of velocity with position, as a share of the travel
@@ -31,6 +32,7 @@ class _Readings(Struct):
     sample: Array  # (2n,) that sample, unwrapped and less the offsets; v is NaN where it is no use
     speed: Array  # (n,) by its positions
     miss: Array  # (n,) by how much a position usually misses the one expected
+    jitter: Array  # (2, n) the velocity's last step, and about the σ of its noise
     offset: Array  # (n,) by which each encoder has jumped
     comparison: Array  # (2, n) recent travel that the velocity does not show, and all travel
     velocity_use: Array  # (n,) 0 until it is first non-zero, then 1; -1 once it has lied
@@ -41,7 +43,9 @@ class _Readings(Struct):
 class SensorCheck:
     def __init__(self, robot: Robot) -> None:
         self._robot, n = robot, len(robot.joints)
-        self.readings = _Readings(robot.wraps, *zeros(2 * n, 2 * n, n, n, n, (2, n), n, n, (4, n)))
+        self.readings = _Readings(
+            robot.wraps, *zeros(2 * n, 2 * n, n, n, (2, n), n, (2, n), n, n, (4, n))
+        )
         self.readings.miss[:] = _FIRST_MISS
         self.unused: Counter[str] = Counter()
         self.reset()
@@ -49,7 +53,7 @@ class SensorCheck:
     def reset(self) -> None:
         """Allow a jump in state and time."""
         self.time, self.dt = math.nan, 0.0  # of the last believed sample; 0 after a restart
-        self.fault, self.refusing = "", False
+        self.fault, self.refusing, self._joint = "", False, -1  # the one that has jumped
         self.readings.offset[:] = self.readings.velocity_use[:] = 0.0
         self._suspect, self._witnesses, self._suspect_since = self.readings.raw, 0, math.nan
 
@@ -65,13 +69,16 @@ class SensorCheck:
         if -MAX_GAP_S <= dt < _MIN_INTERVAL_S:
             self.unused["out of order"] += dt < 0.0
             return False
+        if self.refusing and np.array_equal(raw, self.readings.raw, equal_nan=True):
+            self._refuse(t, raw, _COPY)  # however long that goes on
+            return False
         if not 0.0 < dt <= MAX_GAP_S:
             _restart(self.readings, raw)
             dt = 0.0
-        elif (verdict := _judge(self.readings, raw, dt, self._witnesses > 0)) != _BELIEVED:
+        elif (verdict := _judge(self.readings, raw, dt, self._joint)) != _BELIEVED:
             self._refuse(t, raw, verdict)
             return False
-        self.time, self.dt, self._witnesses, self.refusing = t, dt, 0, False
+        self.time, self.dt, self._witnesses, self.refusing, self._joint = t, dt, 0, False, -1
         return True
 
     def _refuse(self, t: float, raw: Array, verdict: int) -> None:
@@ -87,7 +94,7 @@ class SensorCheck:
         self.unused["impossible jump"] += 1
         q, before = self._robot.layout.q, self._suspect
         if not (self._witnesses and abs(raw[verdict] - before[verdict]) < 10 * _JUMP):
-            self._witnesses, self._suspect_since = 0, t
+            self._witnesses, self._suspect_since, self._joint = 0, t, verdict
             ahead = readings.raw[q] + (t - self.time) * readings.speed
             self._jump = self._robot.difference(raw[q], ahead)
         self._suspect, self._witnesses = raw, self._witnesses + 1
@@ -131,18 +138,23 @@ def _step(last: _Readings, raw: Array, j: int) -> float:
 
 
 @kernel
-def _judge(last: _Readings, raw: Array, dt: float, wary: bool) -> int:
-    """Once `wary`, the passing of time no longer makes a jump possible."""
+def _judge(last: _Readings, raw: Array, dt: float, suspect: int) -> int:
+    """For a `suspect` joint, the passing of time no longer makes a jump possible."""
     n, copy, moving = len(last.wraps), True, False
     (q, v, _), last_v = split(raw, n), split(last.sample, n)[1]
     for j in range(n):
+        wary = j == suspect
         reported = abs(v[j]) if abs(v[j]) < _MAX_SPEED else 0.0
         # A collision can stop or reverse a joint, so the whole of its speed counts.
         speed = abs(last.speed[j]) if math.isnan(last_v[j]) else max(abs(last_v[j]), reported)
         unseen = _MAX_ACCELERATION * dt * (math.isnan(last_v[j]) and not wary)
-        reach = _JUMP + _NOISE_MULTIPLE * last.miss[j] + (2.0 * speed + 0.5 * unseen) * dt
+        travel, slack = 0.5 * (last_v[j] + v[j]) * dt, 2.0 * speed
+        slack = _WARY_SHARE * speed + 0.5 * abs(v[j] - last_v[j]) if wary else slack
+        if not abs(travel) < _MAX_SPEED * dt:
+            travel, slack = 0.0, 2.0 * speed + 0.5 * unseen
+        reach = _JUMP + _NOISE_MULTIPLE * last.miss[j] + slack * dt
         kick = _MAX_KICK + 2.0 * abs(last.speed[j]) + 10.0 * _MAX_ACCELERATION * dt
-        if not (abs(_step(last, raw, j)) <= reach and reported <= kick):
+        if not (abs(_step(last, raw, j) - travel) <= reach and reported <= kick):
             return j
         copy = copy and q[j] == last.raw[j] and v[j] == last.raw[n + j]
         moving = moving or reported > 0.0
@@ -162,6 +174,11 @@ def _judge(last: _Readings, raw: Array, dt: float, wary: bool) -> int:
         miss = step - (last.speed[j] * dt if math.isnan(travel) else travel)
         last.miss[j] += (abs(miss) - last.miss[j]) / _MISS_MEMORY
         last.speed[j] = step / dt
+        if not math.isnan(travel):
+            change = last_v[j] - before
+            noise = min(0.5 * abs(change - last.jitter[0, j]), 3.0 * last.jitter[1, j] + 0.005)
+            last.jitter[0, j] = change
+            last.jitter[1, j] += (noise - last.jitter[1, j]) / _MISS_MEMORY
         if not (repeats or math.isnan(travel)):
             _compare(last, j, step, travel, dt)
     return _BELIEVED

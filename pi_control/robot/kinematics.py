@@ -76,12 +76,10 @@ class Frame:
 
     def motion(self, q: Array, v: Array, a: Array) -> tuple[Array, Array]:
         """The Jacobian (6, n), linear part first, and the acceleration (3,), in the root's axes."""
-        model, data, back, axes = (
-            self._model,
-            self._data,
-            self._inverse_order,
-            pin.LOCAL_WORLD_ALIGNED,
-        )
+        model = self._model
+        data = self._data
+        back = self._inverse_order
+        axes = pin.LOCAL_WORLD_ALIGNED
         jacobian = pin.computeFrameJacobian(model, data, q[back], self._index, axes)
         pin.forwardKinematics(model, data, q[back], v[back], a[back])
         acceleration = pin.getFrameClassicalAcceleration(model, data, self._index, axes).linear

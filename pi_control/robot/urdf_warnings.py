@@ -25,11 +25,9 @@ def link_warnings(urdf: ET.Element, joints: list[str]) -> list[str]:
         carried = carried | beyond
     warnings = []
     for link in urdf.findall("link"):
-        name, mass, inertia = (
-            link.get("name"),
-            link.find("inertial/mass"),
-            link.find("inertial/inertia"),
-        )
+        name = link.get("name")
+        mass = link.find("inertial/mass")
+        inertia = link.find("inertial/inertia")
         mass_kg = 0.0 if mass is None else float(mass.attrib["value"])
         if name not in carried:
             continue

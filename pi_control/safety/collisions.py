@@ -26,6 +26,8 @@ _ERROR_MEMORY_S = 0.06  # for as long as the residual may still show an error
 _WIDE = 3.0  # times the limit: a spread that does not shrink the estimate of a force
 _LEFT_BY_A_PAYLOAD = 0.15  # of the squared residual
 _LIGHTEST = 3.0  # times less inertia than the model's, as when a payload is put down
+_FELT, _FIRMER, _MOST_LEVEL = 0.5, 0.25, 1.1  # levels: from which a force is bounded; step; bound
+_TOUCH_MEMORY_S, _TOUCHING_SPEED = 1.0, 0.2  # s; of the speed limits, for that long
 _G = 9.81
 
 
@@ -54,12 +56,12 @@ class ContactMonitor:
 
     def reset(self) -> None:
         self.level = self.outside_level = 0.0  # over 1: a collision; a force that is no payload
+        self.bound = np.zeros(len(self.torque))  # the torque of the last contact, at level 1
+        self.allowed, self._memory_s = _MOST_LEVEL, 0.0  # the level up to which to press on it
         self.shows_payload = False  # that the model lacks, or no longer has
         self.force_level = 0.0  # the first, or the force at the end effector if that shows more
-        self.torque[:], self.steady = (
-            0.0,
-            self._observer.estimate.load.copy(),
-        )  # the recent residual
+        self.torque[:] = 0.0
+        self.steady = self._observer.estimate.load.copy()  # the recent residual
 
     def watch(self, dt: float, max_force_n: float, timing_s: float, softening: Array) -> None:
         """Call after each sample. A command may act up to `timing_s` earlier or later."""
@@ -87,6 +89,23 @@ class ContactMonitor:
         self.steady -= math.expm1(-dt / _LOAD_MEMORY_S) * (observer.residual - self.steady)
         if self.outside_level < 1.0:
             _track_load(estimate, dt)
+
+    @property
+    def speed_share(self) -> float:
+        return _TOUCHING_SPEED if self._memory_s > 0.0 else 1.0
+
+    def remember(self, dt: float, touches: bool) -> None:
+        """An arm that has bounced off something must come back to it gently."""
+        self._memory_s = _TOUCH_MEMORY_S if touches else self._memory_s - dt
+        if self.force_level > _FELT and (touches or self._memory_s <= 0.0):
+            self.bound[:] = self.torque / self.force_level
+        elif self._memory_s <= 0.0:
+            self.bound[:] = 0.0
+        # The force then grows from what is felt, and never by much at once.
+        felt = float(self.steady @ self.bound / (self.bound @ self.bound + 1e-12))
+        self.allowed = (
+            min(max(felt, 0.0) + _FIRMER, _MOST_LEVEL) if self._memory_s > 0.0 else _MOST_LEVEL
+        )
 
     def is_at_the_tool(self) -> bool:
         """Whether one force at the end effector explains the residual."""
@@ -155,9 +174,9 @@ def _bound_error(
         for k in range(len(error)):
             # The motor of a joint that oscillates swings apart from its link.
             own, mass = estimate.body.order[k], estimate.body.mass
-            swing = (
-                (1.0 - 1.0 / softening[k]) * abs(estimate.state[2, k] - steady[k]) / mass[own, own]
-            )
+            swing = dot(estimate.inverse_mass[k], estimate.state[2], len(error))
+            swing -= dot(estimate.inverse_mass[k], steady, len(error))
+            swing = (1.0 - 1.0 / softening[k]) * abs(swing)
             error[j] += abs(mass[estimate.body.order[j], own]) * (share * abs(a[k]) + swing)
         # A mistimed command also mistimes the reversal of friction.
         error[j] += clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0) * estimate.coulomb[j]
@@ -206,7 +225,9 @@ def _explain(
             inertial[j] += jacobian[k, j] * tool_acceleration[k]
             payload[j] += jacobian[k, j] * (tool_acceleration[k] - _G * down[k])
     _precision(error, jacobian, _OUTSIDE_SHARE * max_force, 0.5 * _LEVER_M * limit, precision)
-    mass = _product(payload, precision, residual) / (_product(payload, precision, payload) + 1e-9)
+    mass = _product(payload, precision, residual) / (
+        _product(payload, precision, payload) + (_G / limit) ** 2
+    )
     mass = clip(mass, -0.5 * limit / _G, limit / _G)
     copy_vector(residual, rest)
     for j in range(n):
@@ -217,6 +238,8 @@ def _explain(
     whole = _product(residual, precision, residual)
     is_payload = whole > 1.0 and _product(rest, precision, rest) < _LEFT_BY_A_PAYLOAD * whole
     _precision(error, jacobian, limit, _LEVER_M * limit, precision)
+    if _product(residual, precision, residual) < _product(contact, precision, contact):
+        copy_vector(residual, contact)  # in free fall, the mass is a mere guess
     collision, force = _product(contact, precision, contact), 0.0
     _precision(error, jacobian, _WIDE * limit, _LEVER_M * limit, precision)
     for k in range(3):

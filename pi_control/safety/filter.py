@@ -21,8 +21,8 @@ _BRAKING_SHARE = 0.4  # of the acceleration that full effort gives, on which we 
 # An arm nears its speed limit with this time constant, so that a command that suddenly acts
 # 60 ms late overshoots it by under 30%.
 APPROACH_S = 0.09
+_BEARABLE = 0.7  # of full effort, against a contact
 _MOST_ACCELERATION = 1.2  # of what the barrier allows from rest
-_CONTACT_LEVELS = 0.5, 1.1  # from which a contact's force is bounded; and the bound
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class _Bounds(Struct):
     drag: Array  # (n,) the residual and viscous friction, no quicker than the loop's lag allows
     missed: Array  # (n,) that, less the model's viscous friction
     expected: Array  # (3, n) q, v and a as the command begins to act
+    speed_share: Array  # (1,) of the speed limits
     is_arm: bool
 
 
@@ -45,9 +46,11 @@ class SafetyFilter:
     ) -> None:
         joints = np.column_stack([*robot.allowed_range, robot.max_velocity])
         limits, n = np.column_stack([robot.max_effort, robot.max_effort_rate]), len(joints)
-        drag, missed, expected = zeros(n, n, (3, n))
+        drag, missed, expected, self.speed_share = *zeros(n, n, (3, n)), np.ones(1)
         shared = motors.answered, motors.cut, softening
-        self._bounds = _Bounds(estimate, joints, limits, *shared, drag, missed, expected, is_arm)
+        self._bounds = _Bounds(
+            estimate, joints, limits, *shared, drag, missed, expected, self.speed_share, is_arm
+        )
         self.expected, self.drag = self._bounds.expected, self._bounds.drag
 
     def limit(
@@ -57,15 +60,16 @@ class SafetyFilter:
         in_transit: Array,
         times_s: tuple[float, float, float],
         contact: Array,
-        contact_level: float,
+        allowed_level: float,
     ) -> Array:
         """What may be sent of `effort` (m,). One that is not finite stays at the `last`.
 
         `times_s` has the time since the last command; the time from the estimate until this one
-        acts, under the mean effort `in_transit`; and the loop's lag.
+        acts, under the mean effort `in_transit`; and the loop's lag. The arm may press on a
+        contact with `allowed_level` times the torque `contact`; 0 sets no bound.
         """
         out = np.array(effort, dtype=float)
-        _limit(self._bounds, out, last, in_transit, *times_s, contact, contact_level)
+        _limit(self._bounds, out, last, in_transit, *times_s, contact, allowed_level)
         return out
 
 
@@ -79,7 +83,7 @@ def _limit(
     lead_s: float,
     lag_s: float,
     contact: Array,
-    contact_level: float,
+    allowed_level: float,
 ) -> None:
     estimate, missed = bounds.estimate, bounds.missed
     q, v, a = bounds.expected[0], bounds.expected[1], bounds.expected[2]
@@ -96,8 +100,8 @@ def _limit(
     for i in range(len(effort)):
         effort[i] = effort[i] if abs(effort[i]) < math.inf else last[i]
     _clamp_size(bounds, effort)
-    if contact_level > _CONTACT_LEVELS[0]:
-        _ease_contact(bounds, effort, contact, contact_level, lag_s)
+    if allowed_level and dot(contact, contact, len(contact)):
+        _ease_contact(bounds, effort, contact, allowed_level, lag_s)
     accelerate(estimate, estimate.coulomb, v, missed, effort, lag_s, a)
     _keep_to_barriers(bounds, effort, lag_s)
     for i in range(len(effort)):
@@ -139,8 +143,14 @@ def _ease_contact(
     accelerate(estimate, estimate.coulomb, v, estimate.state[2], effort, lag_s, a)
     for j in range(n):
         mobility += contact[j] * dot(estimate.inverse_mass[j], contact, n)
-        pressing += contact[j] * (a[j] + v[j] * 0.25 / (lag_s * bounds.softening[j]))
-    excess = 1.0 + pressing / mobility - _CONTACT_LEVELS[1] / level
+        felt = dot(estimate.inverse_mass[j], estimate.state[2], n)
+        pressing += contact[j] * (a[j] + felt + v[j] * 0.25 / (lag_s * bounds.softening[j]))
+    # Where contact is expected, a joint that cannot bear the force would buckle.
+    for i in range(len(effort) if bounds.speed_share[0] < 1.0 else 0):
+        j = estimate.actuated[i]
+        spare = _BEARABLE * bounds.motors[i, 0] - math.copysign(1.0, contact[j]) * estimate.bias[j]
+        level = min(level, max(spare, 0.0) / (abs(contact[j]) + 1e-12))
+    excess = pressing / mobility - level
     for i, j in enumerate(estimate.actuated):
         effort[i] -= max(excess, 0.0) * contact[j]
 
@@ -167,11 +177,9 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
     """Change the efforts so that each motor's joint gets the nearest allowed acceleration."""
     estimate, m, needed = bounds.estimate, len(effort), False
     q, v, a = bounds.expected[0], bounds.expected[1], bounds.expected[2]
-    inertia, change, coasting = (
-        stack_matrix(m, m),
-        stack_matrix(1, m)[0],
-        stack_matrix(1, len(q))[0],
-    )
+    inertia = stack_matrix(m, m)
+    change = stack_matrix(1, m)[0]
+    coasting = stack_matrix(1, len(q))[0]
     for i, j in enumerate(estimate.actuated):
         change[i] = estimate.bias[j] + estimate.load[j]
     accelerate(estimate, estimate.coulomb, v, bounds.missed, change, lag_s, coasting)
@@ -186,8 +194,9 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
         easing_s, reaction_s = full / rate / braking, 2.0 * late_s + full / rate
         up = _allowed_speed(high - q[j], braking, reaction_s) - v[j]
         down = _allowed_speed(q[j] - low, braking, reaction_s) + v[j]
-        gain = min(most, _allowed_acceleration(speed - v[j], approach_s, easing_s))
-        loss = min(most, _allowed_acceleration(speed + v[j], approach_s, easing_s))
+        wanted = bounds.speed_share[0] * speed
+        gain = min(most, _allowed_acceleration(wanted - v[j], approach_s, easing_s))
+        loss = min(most, _allowed_acceleration(wanted + v[j], approach_s, easing_s))
         # Friction may slow a joint as fast as it likes: to offset it would be to push.
         loss = max(loss, -coasting[j]) if v[j] > 0.0 else loss
         gain = max(gain, coasting[j]) if v[j] < 0.0 else gain

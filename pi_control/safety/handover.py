@@ -39,15 +39,11 @@ def unpack(supervisor: Supervisor, packed: Array, then: float, now: float) -> No
     observer.restart(then, np.concatenate(arrays[:2]))
     for ours, theirs in zip(_arrays(supervisor), arrays, strict=True):
         ours[:] = theirs
-    readings, estimate, contact = (
-        sensing.checks.readings,
-        observer.estimate,
-        supervisor.monitors.contact,
-    )
-    readings.sample[robot.layout.q], readings.raw[robot.layout.q] = (
-        observer.q,
-        observer.q + readings.offset,
-    )
+    readings = sensing.checks.readings
+    estimate = observer.estimate
+    contact = supervisor.monitors.contact
+    readings.sample[robot.layout.q] = observer.q
+    readings.raw[robot.layout.q] = observer.q + readings.offset
     estimate.load[:], estimate.efforts[:, robot.actuated] = load, effort
     supervisor.monitors.motors.answered[:] = 1.0
     sensing.given_delay_s, sensing.coasting = numbers[1] - sensing.lateness.late_s, True

@@ -38,20 +38,20 @@ class Monitors:
     def watch(self, settings: Settings, max_force_n: float, stopping: bool) -> str:
         """Call after each sample. Returns the fault, if any."""
         sensing, contact, model = self._sensing, self.contact, self._sensing.observer.model
-        dt, tried, expected = (
-            sensing.checks.dt,
-            model.error_share < UNTRIED,
-            settings.expect_contact,
-        )
+        dt = sensing.checks.dt
+        tried = model.error_share < UNTRIED
+        expected = settings.expect_contact
         self.unlearnable, self.went_blind = "", False
         np.maximum(self.softening, model.elasticity, out=self.softening)
-        if self._is_arm and self._oscillation.watch(dt, sensing.v, not tried):
+        jitter = sensing.checks.readings.jitter[1]
+        if self._is_arm and self._oscillation.watch(dt, sensing.v, jitter, not tried):
             self.unlearnable = "oscillation"
         if self._is_arm and tried:
             timing_s = sensing.lateness.spread_s + 0.5 * sensing.lateness.late_s
             contact.watch(dt, max_force_n, timing_s, self.softening)
         if pushed := contact.outside_level > 1.0:
             self.unlearnable = "external force"
+        contact.remember(dt, pushed and expected)
         self._pushed_s = max(self._pushed_s + (dt if pushed else -dt), 0.0)
         collides = max(contact.level, contact.outside_level / _COLLISION) > 1.0 and not expected
         patience_s = math.inf if expected else settings.surprise_timeout
@@ -62,8 +62,9 @@ class Monitors:
             return fault
         if collides:
             return (
-                f"{contact.describe()}. Check for a collision, a brake, a dead motor or encoder, "
-                f"late commands, or a payload too heavy for `max_contact_force`. {_ADVICE}"
+                f"{contact.describe()}. Check for a collision, a brake, a dead or miswired motor, "
+                "a frozen encoder, late commands, or a payload too heavy for `max_contact_force`. "
+                f"{_ADVICE}"
             )
         if self._pushed_s > patience_s:
             return f"{contact.describe()}, and has for {patience_s:g} s. Check the rig. {_ADVICE}"

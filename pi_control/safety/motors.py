@@ -15,6 +15,7 @@ UNPROVEN_EFFORT = 0.42  # of the limit, beyond holding, until then: enough for a
 _MAX_UNANSWERED_S = 0.5
 _MISWIRED_S, _MISMATCH, _GROWTH = 0.03, 0.4, 1.5
 _TRIAL_S = 0.05  # without effort, in which a miswired motor's residual fades
+_BRISK = 0.3  # rad/s or m/s: a motor that gets so fast as the model says is wired rightly
 _LEAST_EFFORT = 0.03  # of the limit, beyond friction, from which its effect can be judged
 
 
@@ -42,12 +43,10 @@ class MotorMonitor:
         self._robot, self._estimate, m = robot, estimate, len(robot.actuated)
         self._limits = np.array([robot.max_effort, robot.max_velocity[robot.actuated]])
         self.answered, self.cut = np.zeros((2, m))  # 1 once it has moved; 1 once it is switched off
-        self._timers = np.zeros(
-            (5, m)
-        )  # start, place of the stall, and seconds: stalled, silent, racing
-        self._doubt = np.zeros(
-            (3, m)
-        )  # 1 once its sign is proven; seconds since a cut; residual then
+        # Where each joint began, and where it stalls; its seconds stalled, silent and racing.
+        self._timers = np.zeros((5, m))
+        # 1 once its sign is proven; the seconds since it was cut; its residual then; its source.
+        self._doubt = np.zeros((4, m))
         self._runs = np.zeros((m, m, 2))  # of following another command: seconds, first effort
         self.reset()
 
@@ -91,13 +90,11 @@ def _run_timers(
     timers: Array,
 ) -> bool:
     """Returns whether any has run out."""
-    start, place, stalled_s, silent_s, racing_s = (
-        timers[0],
-        timers[1],
-        timers[2],
-        timers[3],
-        timers[4],
-    )
+    start = timers[0]
+    place = timers[1]
+    stalled_s = timers[2]
+    silent_s = timers[3]
+    racing_s = timers[4]
     late = False
     for i, j in enumerate(estimate.actuated):
         q, effort, full = estimate.state[0, j], estimate.efforts[0, j], limits[0, i]
@@ -129,10 +126,11 @@ def _miswired(
 ) -> int:
     """m · motor + source, if a motor's torque is another's command, or the negative of its own.
 
-    That motor is cut. A force from outside can look the same for a moment, but it does not end
-    with the cut, and the motor then gets its effort back.
+    Such a motor is first cut on trial. A force from outside can look the same for a moment, but
+    it does not end with the cut, and the motor then gets its effort back.
     """
     m, proven, cut_s, residual_then = len(max_effort), doubt[0], doubt[1], doubt[2]
+    found = -1
     for i, j in enumerate(estimate.actuated):
         own = estimate.efforts[1, j]
         delivered = own - estimate.state[2, j]
@@ -141,8 +139,11 @@ def _miswired(
             estimate.state[2, j]
         ) < _MISMATCH * abs(own):
             proven[i] = 1.0
+        if abs(estimate.state[1, j]) > _BRISK and abs(estimate.state[2, j]) < error[j]:
+            proven[i] = 1.0
         if 0.0 < cut_s[i] < _TRIAL_S <= cut_s[i] + dt:
             cut[i] = abs(estimate.state[2, j]) < _MISMATCH * residual_then[i]
+            found = m * i + int(doubt[3, i]) if cut[i] and found < 0 else found
         cut_s[i] += dt * (cut_s[i] > 0.0)
         for k in range(0 if cut[i] or cut_s[i] or (proven[i] and not stopping) else m):
             command = -own if k == i else estimate.efforts[1, estimate.actuated[k]]
@@ -159,5 +160,6 @@ def _miswired(
                 for each in (i, k):
                     cut[each], cut_s[each] = 1.0, 1e-9
                     residual_then[each] = abs(estimate.state[2, estimate.actuated[each]])
-                return m * i + k
-    return -1
+                doubt[3, i], doubt[3, k] = k, i
+                break
+    return found

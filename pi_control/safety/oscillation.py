@@ -25,16 +25,17 @@ class OscillationMonitor:
         self.softening = np.ones(n)  # by which the lag is taken to be longer than it is known to be
         self._swings = np.zeros((n, 9))
 
-    def watch(self, dt: float, v: Array, probing: bool) -> bool:
-        """Call with each sample's velocity. Returns whether a joint oscillates."""
+    def watch(self, dt: float, v: Array, noise: Array, probing: bool) -> bool:
+        """Take a sample's velocity, and its `noise`. Returns whether a joint oscillates."""
         swing = _PROBING_SWING if probing else _SWING
-        return _watch(self._estimate, v, dt, *swing, self._swings, self.softening)
+        return _watch(self._estimate, v, noise, dt, *swing, self._swings, self.softening)
 
 
 @kernel
 def _watch(
     estimate: Estimate,
     v: Array,
+    noise: Array,
     dt: float,
     least: float,
     longest_s: float,
@@ -49,7 +50,7 @@ def _watch(
         quiet += (0.1 if step < quiet else 0.002) * (step - quiet)
         if (v[j] - peak) * (peak - origin) >= 0.0:
             peak, end = v[j], estimate.explained[j]
-        elif abs(v[j] - peak) > least + _NOISE_MULTIPLE * quiet:
+        elif abs(v[j] - peak) > least + _NOISE_MULTIPLE * max(quiet, noise[j]):
             size = abs(peak - origin)
             # A joint that swings less than the model says is heavy, and lower gains would not help.
             explained = (end - start) * math.copysign(1.0, peak - origin)

@@ -19,6 +19,7 @@ _DAMPING = 0.4  # times 1 / lag: a quarter of the gain at which the loop would o
 _MOST_DAMPING_PER_S = 50.0, 12.0  # of an arm; of a rig that is left to itself afterwards
 _AT_REST_SPEED, _AT_REST_S = 0.02, 0.2  # this slow for this long ends braking early
 _SLOW = 0.1  # rad/s or m/s
+_AVERAGING_S = 0.04  # of that speed, against noise
 _FIRST_BRAKING = 5.0  # time constants, after which an arm is held where it is
 _LETTING_GO_S, _GIVING_M = 0.15, 0.008
 _RETREAT_M, _RETREAT_S, _LEAST_LEVER_M = 0.02, 0.2, 0.05
@@ -32,12 +33,8 @@ class Stop:
         self, robot: Robot, sensing: Sensing, monitors: Monitors, supports_itself: bool
     ) -> None:
         observer, contact, motors = sensing.observer, monitors.contact, robot.actuated
-        self._robot, self._sensing, self._observer, self._contact = (
-            robot,
-            sensing,
-            observer,
-            contact,
-        )
+        self._robot, self._sensing, self._observer = robot, sensing, observer
+        self._contact, self._mean_v = contact, sensing.v.copy()
         self._softening, self._cut = monitors.softening, monitors.motors.cut
         self._load = observer.estimate.load.copy()
         spare = observer.estimate.coulomb[motors] + _NEGLIGIBLE_LOAD * robot.max_effort
@@ -72,7 +69,9 @@ class Stop:
         driven[motors] -= self._cut  # the others do not chase a joint whose motor is off
         root = np.sqrt(damping) * driven
         braking = -root * (mass @ (root * v))
-        if (np.abs(braking) > _AT_REST_SPEED * damping * mass.diagonal())[motors].any():
+        self._mean_v -= math.expm1(-dt / _AVERAGING_S) * (v - self._mean_v)
+        momentum = np.abs(mass @ (driven * self._mean_v)) * driven
+        if (momentum > _AT_REST_SPEED * mass.diagonal())[motors].any():
             self._moving_at = t
         left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * lag_s
         if not self.holds:
@@ -104,9 +103,8 @@ class Stop:
         if self._contact.outside_level > 1.0 and not self._retreat_m:
             if self._away is None:
                 self.target, self._pressed_at = observer.q.copy(), observer.q.copy()
-            inverse = (
-                np.linalg.inv(jacobian @ jacobian.T + _LEAST_LEVER_M**2 * np.eye(3)) @ jacobian
-            )
+            damped = jacobian @ jacobian.T + _LEAST_LEVER_M**2 * np.eye(3)
+            inverse = np.linalg.solve(damped, jacobian)
             away = inverse.T @ inverse @ (self._load - self._contact.steady)
             self._away = away / max(
                 np.linalg.norm(jacobian @ away), _LEAST_LEVER_M * np.abs(away).max(), 1e-12

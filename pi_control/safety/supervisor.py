@@ -24,6 +24,7 @@ _INERTIA_MARGIN = 1.3  # by which the planner's inertia may exceed the verified 
 _PLANNERS_LAG_S = 0.015  # an unknown delay at which the planner's gains are halved
 _GENTLEST = 3.0  # times slower, for a low `max_contact_force`
 _REVIEW_S = 0.2  # for which a probe that has failed goes on listening
+_ABSURD = 1e9  # any state or torque
 _STILL = 0.1  # rad/s or m/s, under which a probe may begin
 
 
@@ -42,10 +43,8 @@ class Supervisor:
         self._frame, self.is_arm = Frame(robot, settings.end_effector), is_arm(robot, settings)
         self._default_force = default_contact_force(robot, self._frame)
         self.supports_itself = robot.supports_itself(settings.gravity_compensated)
-        self.untried, timing = (
-            untried_model(robot, settings),
-            (1.0 / settings.rate, settings.command_delay or 0.0),
-        )
+        self.untried = untried_model(robot, settings)
+        timing = (1.0 / settings.rate, settings.command_delay or 0.0)
         self.sensing = sensing = Sensing(robot, self.untried, *timing)
         self.checks, self.efforts, self.observer = sensing.checks, sensing.efforts, sensing.observer
         self.monitors = monitors = Monitors(robot, settings, self._frame, sensing)
@@ -138,7 +137,10 @@ class Supervisor:
         if self.probe:
             sent = self.efforts.mean(t - dt, t) + effort - ours
             self.probe.record.add(t, checks.readings.sample, sent, dt)
-        if not sensing.update(effort):
+        follows_on = sensing.update(effort)
+        if not np.abs(self.observer.estimate.state).max() < _ABSURD:
+            self._start_over(t)
+        elif not follows_on:
             if self.stopping:  # hold the arm where it is, not where it was thought to be
                 self.stopping.target = self.stopping.target + self.observer.q - expected
         elif self._commanding:
@@ -149,13 +151,33 @@ class Supervisor:
                 self.stopping = self.stopping and self._new_stop()
         return True
 
+    def _start_over(self, t: float) -> None:
+        """The verified model has broken down, so the stop must do with the URDF."""
+        estimate = self.observer.estimate
+        for part in (
+            *estimate.state,
+            estimate.load,
+            estimate.acceleration,
+            estimate.smoothing,
+            estimate.explained,
+            estimate.blind,
+        ):
+            part[:] = 0.0
+        self.observer.trust(self.untried)
+        self.observer.restart(t, self.checks.readings.sample)
+        self._filter.drag[:], self.sensing.v[:], self._distrusted = 0.0, self.observer.v, True
+        self.monitors.contact.reset()
+        self.stopping = self.stopping and self._new_stop()
+        self.fault = self.fault or "The model gives absurd torques. Reset it, and check the URDF."
+
     def limit(self, t: float, effort: Array) -> Command:
         """The safety filter. What it returns is taken to be sent at t."""
         self._coast(t)
         sensing, since, contact = self.sensing, self.observer.time, self.monitors.contact
         until = max(t + sensing.delay_s, since + 1e-6)
         times_s = sensing.since_command(t), until - since, sensing.lag_s
-        pressing = contact.torque, 0.0 if self.stopping else contact.force_level
+        pressing = contact.bound, 0.0 if self.stopping else contact.allowed
+        self._filter.speed_share[0] = contact.speed_share
         efforts = effort, self.efforts.last, sensing.in_force(since, until)
         effort, self._commanding = self._filter.limit(*efforts, times_s, *pressing), True
         self.efforts.record(t, effort)

@@ -12,6 +12,7 @@ from pi_control.recordings.journal import Journal
 from pi_control.ros.io.handover import BEAT_PERIOD_S, Heartbeat, Mode, WatchdogLink
 from pi_control.ros.io.outputs import EffortOutput, stop_period_s
 from pi_control.ros.io.state_input import StateInput
+from pi_control.safety.stop import MAX_BRAKING_S
 from pi_control.settings.node import NodeSettings
 
 _HANDOVER_S = 0.15  # that we wait for the watchdog to confirm
@@ -104,7 +105,8 @@ class Drive:
         """Bring the rig to rest, which takes up to a second. An arm is then held by `keep`."""
         self._begin_stop()
         period_s, due = self.stop_period_s, time.monotonic()
-        while self.commanding:
+        patient_until = due + 2.0 * MAX_BRAKING_S  # an arm that something shakes never rests
+        while self.commanding and due < patient_until:
             if time.monotonic() >= due:
                 due = max(due + period_s, time.monotonic())
                 self.keep()
@@ -199,10 +201,8 @@ class Drive:
         self._sent_at, self._answered = time.monotonic(), self._sample
         if self._output.takes_feedback:  # or else the rig adds to it, and `take` notes the sum
             self._journal.command(now, effort)
-        self.effort, self._beat = (
-            effort,
-            self._beat._replace(supervisor=self._controller.handover()),
-        )
+        self.effort = effort
+        self._beat = self._beat._replace(supervisor=self._controller.handover())
         # Under a rate limit the watchdog must know each effort, to go on from it.
         if self._rate_limited or self._link.silent_s > 0.75 * BEAT_PERIOD_S:
             self._link.beat(self._beat)

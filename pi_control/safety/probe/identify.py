@@ -14,10 +14,8 @@ from pi_control.robot.robot import Robot
 from pi_control.safety.probe.record import MOST_WINDOWS, ProbeRecord, Windows
 
 _CAUTION_SIGMAS = 1.0
-_LINK_SPREAD, _LEAST_SCALE = (
-    0.15,
-    0.1,
-)  # of each link's scale from the common one; of the URDF's mass
+_LINK_SPREAD = 0.15  # of each link's scale from the common one
+_LEAST_SCALE = 0.1  # of the URDF's mass
 _ELASTIC, _MOST_ELASTIC = 0.45, 10.0  # of the links' inertia: a joint that shows less has a spring
 _PAYLOAD_SHARE = 0.1  # of the arm's mass: a likely payload
 _WRONG_MOUNT = 0.3  # of the weight, left unexplained, from which other mounts are tried

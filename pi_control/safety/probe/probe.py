@@ -25,6 +25,7 @@ _TOO_FAST, _RUNAWAY = 2.5, 6.0  # times that speed; strokes
 _SHORT_LAG_S = 0.012  # with a longer one, a joint may stray further in proportion
 _FAILING_S = 0.14  # of enough effort, that does not slow a joint
 _FITTING_S, _CONVINCING = 0.06, 4.0  # between fits; the log odds for a delay
+_NOISE_MULTIPLE = 8.0  # of the velocity's noise, that a stroke must reach
 _CHALLENGE_LAGS = 3.0  # for which a suspected command is withheld
 _STROKES, _LONGEST_S, _LONGEST_LAGS = 4, 1.6, 20.0
 
@@ -43,10 +44,8 @@ class Probe:
             pace = np.minimum(pace, _SPEEDS[0] / (np.linalg.norm(jacobian, axis=0) + 1e-9))
         pace = pace * np.linspace(1.0, 0.8, len(pace))  # so that no two joints keep in step
         # The strokes keep to one side: up from a table, and away from the end of the range.
-        sign, reach = (
-            np.where(observer.model.gravity @ jacobian > 0.0, -1.0, 1.0),
-            STROKE_S * self._speed,
-        )
+        sign = np.where(observer.model.gravity @ jacobian > 0.0, -1.0, 1.0)
+        reach = STROKE_S * self._speed
         sign[robot.max_position - self.origin < 2.0 * reach] = -1.0
         sign[self.origin - robot.min_position < 2.0 * reach] = 1.0
         self._middle = self.origin + 0.5 * STROKE_S * sign * pace
@@ -55,13 +54,17 @@ class Probe:
         self._weight, self._pushes = observer.gravity_torque(), 0.0 * pace
         self.record = ProbeRecord(robot, self._hold.mass, self._weight)
         self._began = self._time = math.nan
+        self._all_known = False
         self._fit_due = self._challenged_until = -math.inf
         self._challenged: list[int] = []  # a joint, and the one whose command it seems to follow
 
     @property
     def finished(self) -> bool:
         overdue = self._time - self._began > _LONGEST_S + _LONGEST_LAGS * self._sensing.lag_s
-        return bool(self._pulses.strokes.min() >= _STROKES or overdue) and not self._challenged
+        return (
+            bool((self._pulses.strokes.min() >= _STROKES and self._all_known) or overdue)
+            and not self._challenged
+        )
 
     def effort(self, t: float) -> Array:
         """(m,) from t on. Raises FaultError."""
@@ -72,10 +75,8 @@ class Probe:
         if t >= self._fit_due:
             self._fit_due = t + _FITTING_S
             self._fit()
-        strayed, too_fast = (
-            self._sensing.observer.q - self._middle,
-            np.abs(v) > _TOO_FAST * self._speed,
-        )
+        strayed = self._sensing.observer.q - self._middle
+        too_fast = np.abs(v) > _TOO_FAST * self._speed
         strokes = np.abs(strayed) / (STROKE_S * self._speed)
         runaway = _RUNAWAY * max(lag_s / _SHORT_LAG_S, 1.0)
         if hold.failing_s.max() > _FAILING_S or strokes.max() > runaway:
@@ -87,7 +88,10 @@ class Probe:
                 self._pushes = 0.0 * v
                 self._pulses.ease()
         elif not self._challenged:
-            self._pushes = self._pulses.effort(dt, v, strayed, lag_s)
+            clear = np.minimum(
+                _NOISE_MULTIPLE * self._sensing.checks.readings.jitter[1], self._speed
+            )
+            self._pushes = self._pulses.effort(dt, v, strayed, clear, lag_s)
         effort += self._pushes
         if (self._unmoved() & (self._pulses.refusals >= 2)).any():
             raise FaultError(silence(self._robot, self._unmoved()[self._robot.actuated]))
@@ -119,6 +123,7 @@ class Probe:
     def _fit(self) -> None:
         index, log_odds, fits = self.record.fits()
         self._hold.take(fits)
+        self._all_known = len(fits) == len(self._full)
         if log_odds > _CONVINCING:
             self._sensing.lateness.assume(DELAYS_S[index] - self._sensing.given_delay_s)
 

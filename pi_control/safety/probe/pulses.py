@@ -28,7 +28,9 @@ class Pulses:
         """The pulses have flung some joint, perhaps a light neighbour of the one that they push."""
         self._push, self._other_push = _RETURN_SHARE * self._push, _RETURN_SHARE * self._other_push
 
-    def effort(self, dt: float, v: Array, strayed: Array, lag_s: float) -> Array:
+    def effort(
+        self, dt: float, v: Array, strayed: Array, least_speed: Array, lag_s: float
+    ) -> Array:
         """After `dt` more. Strokes are shorter on the side to which a joint has `strayed`."""
         sign, pushing = self._sign, self._coasting_s <= 0.0
         ending_at = np.clip(
@@ -36,7 +38,7 @@ class Pulses:
         )
         self._stuck_s = (self._stuck_s + dt) * (self._push >= self._most)
         refuses = pushing & (self._stuck_s > _STUCK_S)
-        ends = refuses | (pushing & (sign * v > ending_at))
+        ends = refuses | (pushing & (sign * v > np.maximum(ending_at, least_speed)))
         self.strokes, self.refusals = self.strokes + ends, self.refusals + refuses
         self._coasting_s = np.where(ends, self._size * _COASTING_S, self._coasting_s - dt)
         turns = ~pushing & (self._coasting_s <= 0.0)

@@ -15,7 +15,9 @@ from scipy.optimize import nnls
 from pi_control.numerics.compiled import Array
 from pi_control.robot.robot import Robot
 
-_WINDOW_S, _SMOOTHING_S = 0.012, 0.02  # the second is for positions without velocities
+_WINDOW_S, _SMOOTHING_S = 0.012, 0.02  # the second is for velocities that are noisy or missing
+_QUIET = 0.55  # rad/s² or m/s²: noise of acceleration, up to which a short window will do
+_QUIET_SAMPLES = 20
 _LONG_WINDOW_S = 0.04
 DELAYS_S = 1e-3 * np.array([0, 2, 4, 7, 10, 15, 20, 30, 40, 55, 70])
 _SLIDING, _SLIDING_SHARE = 0.03, 0.75  # rad/s or m/s, for this share of a window
@@ -87,9 +89,8 @@ class ProbeRecord:
         rows = self.windows.slides[:, j]
         a, v, u = self.windows.a[rows], self.windows.v[rows, j], efforts[rows]
         columns = np.column_stack([a @ self._mass[j], a[:, j], self.windows.slip[rows, j], v])
-        columns[:, 2] *= (
-            np.ptp(columns[:, 2]) > 1.0
-        )  # until it slides both ways, friction is weight
+        # Until it slides both ways, friction counts as weight.
+        columns[:, 2] *= np.ptp(columns[:, 2]) > 1.0
         variance = u.var() + 1e-18
         u = u - _LEAST_SCALE * columns[:, 0]
         means, sizes = columns.mean(axis=0), columns.std(axis=0) + 1e-12
@@ -157,10 +158,8 @@ class ProbeRecord:
 
     def _other_miss(self, j: int, k: int) -> float:
         """The share of k's command, or of its own reversed, that j's motion leaves unexplained."""
-        rows, commands = (
-            self.windows.slides[:, j],
-            self.windows.efforts[1:8:2, :, k] * (-1.0 if k == j else 1.0),
-        )
+        rows = self.windows.slides[:, j]
+        commands = self.windows.efforts[1:8:2, :, k] * (-1.0 if k == j else 1.0)
         command, a = commands[0, rows], self.windows.a[rows, j]
         changes = np.ptp(command) > _LEAST_CHANGE * np.abs(command).max()
         follows = np.cov(command, a)[0, 1] > _LEAST_CORRELATION * command.std() * a.std()
@@ -177,11 +176,15 @@ def _windows(table: Array, window_s: float) -> Windows:
     dt = np.median(np.diff(t))
     sent = np.array([[np.interp(t - d, t, each) for each in impulse.T] for d in DELAYS_S])
     sent, width, least = sent.transpose(2, 0, 1), max(round(window_s / dt), 1), _SLIDING
-    if np.isnan(v[-1]).any() and len(t) > 3 * round(_SMOOTHING_S / dt) + 2:
-        width = max(round(_SMOOTHING_S / dt), width)
-        t, q, sent = (_means(each, width) for each in (t, q, sent))
-        v = (q[width:] - q[:-width]) / (t[width:] - t[:-width])[:, None]
-        t, q, sent = (_means(each, width) for each in (t, q, sent))
+    smoothing = max(round(_SMOOTHING_S / dt), width)
+    noise = np.where(np.isnan(v[-1]), np.inf, _noise(np.nan_to_num(v)))
+    rough = noise.mean() > _QUIET * width * dt and smoothing > 1
+    if (rough or np.isinf(noise).any()) and len(t) > 3 * smoothing + 2:
+        width, by_position = smoothing, noise > 2.0 * _noise(q) / (smoothing * dt)
+        t, q, v, sent = (_means(each, width) for each in (t, q, np.nan_to_num(v), sent))
+        differenced = (q[width:] - q[:-width]) / (t[width:] - t[:-width])[:, None]
+        t, q, v, sent = (_means(each, width) for each in (t, q, v, sent))
+        v = np.where(by_position, differenced, v)
     elif window_s > _WINDOW_S:
         t, q, v, sent = (_means(each, width) for each in (t, q, v, sent))
     v, width = np.nan_to_num(v), min(width, len(t) - 1)
@@ -192,6 +195,11 @@ def _windows(table: Array, window_s: float) -> Windows:
     return Windows(
         _means(q, width), _means(v, width), a, _means(slip, width), slides, efforts, width
     )
+
+
+def _noise(values: Array) -> Array:
+    """σ of each column's white noise, by its second differences before the pulses grow."""
+    return 0.6 * np.median(np.abs(np.diff(values[:_QUIET_SAMPLES], 2, axis=0)), axis=0)
 
 
 def _means(values: Array, width: int) -> Array:
