@@ -11,6 +11,7 @@ from fault_setup import (
     Figure,
     always,
     at_rest,
+    bearable_kg,
     begin_move,
     by_load,
     fault,
@@ -53,7 +54,7 @@ def slow_loop(arm, seed):
 def unknown_payload(arm, seed):
     """Healthy, but it starts with up to its rated payload."""
     rig = fresh(arm, seed)
-    rig.set_payload(rig.rng.uniform(0.3, 1.0) * arm.payload_kg)
+    rig.set_payload(rig.rng.uniform(0.3, 1.0) * bearable_kg(rig))
     return first_reach(rig, wait_s=1.0) + always(rig)
 
 
@@ -266,7 +267,7 @@ def fault_under_load(arm, seed):
     """A steady push of 80 N, if the motors can bear it, or the rated payload; then the e-stop."""
     rig = learned(arm, seed)
     if seed % 2:
-        rig.set_payload(arm.payload_kg)
+        rig.set_payload(bearable_kg(rig))
     else:
         direction = rig.rng.normal(size=3)
         force = min(80.0, 0.9 * rig.controller.max_contact_force) / np.linalg.norm(direction)
@@ -332,9 +333,10 @@ def holding_still(arm, seed):
 def work(arm, seed, seconds):
     """Goals and fast trajectories, with payloads picked up and put down between them."""
     rig, changes, payload_kg = learned(arm, seed), 0, 0.0
+    most_kg = bearable_kg(rig)
     while rig.t < seconds and not rig.controller.fault:
         if rig.rng.random() < 0.2:
-            payload_kg = 0.0 if payload_kg else rig.rng.uniform(0.3, 1.0) * arm.payload_kg
+            payload_kg = 0.0 if payload_kg else rig.rng.uniform(0.3, 1.0) * most_kg
             rig.set_payload(payload_kg)
             changes += 1
         if rig.rng.random() < 0.5:

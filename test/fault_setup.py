@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from mujoco_arm import Rig
 
+from pi_control.robot.rigid_body import RigidBody
+
 _FOLDER = tempfile.TemporaryDirectory()
 _PLANTS = 2  # of each arm, that the cases with a learned model share
 
@@ -108,3 +110,12 @@ def by_load(rig):
 
 def times(factor, joint):
     return lambda effort: effort * np.where(np.arange(len(effort)) == joint, factor, 1.0)
+
+
+def bearable_kg(rig):
+    """The rated payload, or less if the motors could not hold that with a fifth to spare."""
+    robot, frame, body = rig.robot, rig.controller.end_effector, RigidBody(rig.robot)
+    poses, rest = [pose(rig, 0.7) for _ in range(30)], 0.0 * rig.q
+    spare = [0.8 * robot.max_effort - np.abs(body.torque(q, rest, rest)) for q in poses]
+    levers = np.abs([frame.jacobian(q)[2] for q in poses]) + 1e-9
+    return min(rig.arm.payload_kg, np.min(spare / (9.81 * levers)))

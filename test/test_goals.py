@@ -91,6 +91,8 @@ def test_a_goal_too_heavy_to_hold_is_refused():
 def test_a_composite_reaches_between_its_goals_without_planning_or_learning():
     controller, plant = simulated("puma560")
     step = np.array([0.15, 0.05, 0.0, 0.1, 0.0, 0.0])
+    Loop(controller, plant).probe()
+    controller._mpc.library.controllers.clear()
     for k in (-1, 1, 2):
         plant.reset()
         reach(controller, plant, PUMA_POSE + k * step)

@@ -56,7 +56,7 @@ def test_a_continuous_joint_goes_the_short_way_and_a_wide_one_does_not_wrap():
     for parameters, end in (({}, 2 * np.pi - 3.0), (wide, -3.0)):
         controller = arm(**parameters)
         plant = plant_for(controller, start=(0.0, 3.0, 0.0, 0.0))
-        reach(controller, plant, [0.0, -3.0, 0.0, 0.0], 3.5)
+        reach(controller, plant, [0.0, -3.0, 0.0, 0.0], 5.0)  # with the probe
         assert plant.q[1] == pytest.approx(end, abs=0.01)
 
 

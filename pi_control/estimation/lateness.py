@@ -11,6 +11,7 @@ import numpy as np
 from pi_control.estimation.effort_log import EffortLog, mean_effort
 from pi_control.estimation.observer import POLE_S, Estimate
 from pi_control.numerics.compiled import Array, kernel
+from pi_control.numerics.linalg import add_scaled
 from pi_control.numerics.simd import stack_matrix
 
 # The last stands for a torque that follows no command, as against a wall.
@@ -40,11 +41,14 @@ class Lateness:
         self.late_s = float(_CANDIDATES_S[self._best])
         self._errors[:], self._errors[self._best] = _ASSUMED_ERROR**2, 0.0
 
-    def watch(self, sent_at: float, dt: float) -> None:
-        """Call after each sample, with the time at which the command that acts then was sent."""
+    def watch(self, sent_at: float, dt: float, added: Array) -> None:
+        """Call after each sample, with the time at which the command that acts then was sent.
+
+        `added` (m,) is the effort that has acted beside our commands.
+        """
         state = self._smoothed, self._errors, self._best
         self._best = _compare(
-            self._estimate, self._efforts.rows, self._max_effort, sent_at, dt, *state
+            self._estimate, self._efforts.rows, self._max_effort, added, sent_at, dt, *state
         )
         self.late_s = float(_CANDIDATES_S[self._best])
         if self._errors[-1] > 10.0 * _BETTER * (self._errors[self._best] + _LEAST_ERROR**2):
@@ -56,6 +60,7 @@ def _compare(
     estimate: Estimate,
     log: Array,
     full: Array,
+    added: Array,
     t: float,
     dt: float,
     smoothed: Array,
@@ -65,6 +70,7 @@ def _compare(
     effort, share = stack_matrix(1, len(full))[0], -math.expm1(-dt / POLE_S)
     for d in range(len(errors)):
         mean_effort(log, t - dt - _CANDIDATES_S[d], t - _CANDIDATES_S[d], effort)
+        add_scaled(1.0, added, effort, len(effort))
         error = 0.0
         for i, j in enumerate(estimate.actuated):
             if math.isnan(smoothed[0, d, i]):

@@ -17,6 +17,7 @@ _JITTER = 1.3  # the longest of a delay that was measured, over its mean
 _LATE_SAMPLES, _LEAST_LATE_S = 3.0, 0.03  # intervals, and seconds, after which the model takes over
 _LONGEST_COAST_S = 1.0  # at once
 _DIFFERENCING_S = 0.006  # over which positions are differenced, until there is a model
+_BRISK, _COUNTS = 0.3, 6.0  # rad/s or m/s; usual misses of position, in one sample
 _PERIOD_SHARE = 0.3  # of each new interval, in the usual one
 
 
@@ -28,6 +29,7 @@ class Sensing:
         self.observer = DisturbanceObserver(robot, model)
         self.lateness = Lateness(self.observer.estimate, self.efforts, robot.max_effort)
         self.v = np.zeros(len(robot.joints))  # the soonest that we have: feedback acts on it
+        self.moves_freely = False  # whether the model is good, and no contact is expected
         self.reset(self.efforts.last)
 
     def reset(self, effort: Array) -> None:
@@ -39,6 +41,7 @@ class Sensing:
         self.lateness.reset()
         self._sample_s = self._command_s = self._period_s
         self.coasting, self._smoothing_s = False, 0.0
+        self.abrupt = np.zeros(len(self.v), dtype=bool)  # the readings that stopped at speed
 
     @property
     def delay_s(self) -> float:
@@ -66,8 +69,9 @@ class Sensing:
         self._command_s += _PERIOD_SHARE * (elapsed_s - self._command_s) * (elapsed_s > 0.0)
         return max(elapsed_s, 1e-9)
 
-    def update(self, effort: Array) -> bool:
-        """By the sample that `checks` has believed, which came under the mean `effort`.
+    def update(self, ours: Array, added: Array) -> bool:
+        """By the sample that `checks` has believed, which came under the mean effort
+        of `ours` and what was `added` to it.
 
         Returns whether it followed on from the last, so that it says something of the model.
         """
@@ -77,15 +81,20 @@ class Sensing:
         if self.coasting or not (dt and 0.0 < t - observer.time <= dt + 1e-9):
             self._restart(t, readings.sample)
             return False
-        estimate.noisy[:] = checks.noisy
+        # No joint comes to a dead stop within one count of its encoder, unless it hits something.
+        brisk = np.abs(observer.v) > np.maximum(_BRISK, _COUNTS * readings.miss / dt)
+        self.abrupt = (readings.repeated > 0.0) & (
+            self.abrupt | (brisk & (readings.repeats[0] == 1.0) & self.moves_freely)
+        )
+        estimate.noisy[:] = checks.noisy | self.abrupt
         estimate.blind[:] *= readings.repeated > 0.0
-        observer.predict(t, effort)
+        observer.predict(t, ours + added)
         observer.correct(readings.sample, readings.repeated, dt)
         share = dt / (dt + _DIFFERENCING_S) * bool(observer.model.unknown_rotor.any())
         seen = readings.sample, readings.speed, observer.v, estimate.unread
         self._smoothing_s = _DIFFERENCING_S * _choose_velocity(*seen, share, self.v)
         if observer.model.error_share < UNTRIED:
-            self.lateness.watch(t - self.given_delay_s, dt)
+            self.lateness.watch(t - self.given_delay_s, dt, added)
         return True
 
     def coast(self, t: float) -> None:

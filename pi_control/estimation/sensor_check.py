@@ -21,7 +21,7 @@ _WARY_SHARE = 0.2  # of the travel, by which a velocity may be wrong once a samp
 _FIRST_MISS, _MISS_MEMORY = 0.01, 20.0  # rad or m; samples
 _PATIENCE_S, _WITNESSES = 0.05, 3  # a defect that lasts this long, in this many samples, stays
 _COMPARING_S, _MAX_DISAGREEMENT = 0.2, 0.6  # of velocity with position, as a share of the travel
-_FLICKERS, _FLICKERS_A_REPEAT = 20, 10  # reversals of its step, that show a reading to be noisy
+_FLICKERS, _FLICKERS_A_REPEAT = 20, 2  # reversals of its step, that show a reading to be noisy
 _BELIEVED, _COPY = -1, -2  # verdicts; any other is the joint that jumped
 
 

@@ -15,7 +15,7 @@ def frozen_joints(sensing: Sensing) -> Array:
     estimate, readings = sensing.observer.estimate, sensing.checks.readings
     moved = np.abs(estimate.sceptic[0] - readings.sample[: len(estimate.bias)])
     moved = moved > _TRAVEL + 3.0 * readings.miss
-    certain = readings.repeats[0] >= _REPEATS + 3.0 * readings.repeats[1]
+    certain = readings.repeats[0] >= _REPEATS + 3.0 * readings.repeats[1] * ~sensing.abrupt
     # Where repeats are normal, the joint must also seem to be held by more than friction.
     likely = (estimate.held > 0.0) & (readings.repeated > RESTING_S)
     return np.where(estimate.noisy, certain, likely) & moved & (estimate.blind == 0.0)

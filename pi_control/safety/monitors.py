@@ -33,7 +33,7 @@ class Monitors:
         self.contact.reset()
         self.motors.reset()
         self.unlearnable, self.went_blind = "", False  # of the last sample
-        self._pushed_s = 0.0
+        self._pushed_s = self._stopping_s = 0.0
 
     def watch(self, settings: Settings, max_force_n: float, stopping: bool) -> str:
         """Call after each sample. Returns the fault, if any."""
@@ -57,7 +57,9 @@ class Monitors:
         patience_s = math.inf if expected else settings.surprise_timeout
         knows_inertia = settings.prior != "none" and (tried or not self._is_arm)
         error, noise = contact.error if knows_inertia else None, sensing.checks.readings.miss
-        frozen = self._frozen(pushed and (expected or stopping))
+        self._stopping_s = (self._stopping_s + dt) * stopping
+        sensing.moves_freely = self._is_arm and tried and not expected
+        frozen = self._frozen(pushed, math.inf if expected else self._stopping_s)
         if fault := self.motors.watch(dt, noise, patience_s, error, stopping) or frozen:
             return fault
         if collides:
@@ -70,12 +72,14 @@ class Monitors:
             return f"{contact.describe()}, and has for {patience_s:g} s. Check the rig. {_ADVICE}"
         return ""
 
-    def _frozen(self, may_be_blocked: bool) -> str:
+    def _frozen(self, pushed: bool, blocked_s: float) -> str:
+        """A push may explain a reading that has stood for up to `blocked_s`."""
         sensing, estimate = self._sensing, self._sensing.observer.estimate
         if not (
             sensing.checks.readings.repeated.any() and (frozen := frozen_joints(sensing)).any()
         ):
             return ""
+        may_be_blocked = pushed and sensing.checks.readings.repeated[frozen].max() < blocked_s
         if may_be_blocked and not estimate.noisy[frozen].any() and self.contact.is_at_the_tool():
             estimate.sceptic[:] = estimate.state
             return ""

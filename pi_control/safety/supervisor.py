@@ -132,12 +132,13 @@ class Supervisor:
             return False
         dt, expected = checks.dt, self.observer.q.copy()
         ours = sensing.in_force(t - dt, t)
-        effort = applied if applied is not None else ours if added is None else ours + added
+        if added is None:
+            added = 0.0 * ours if applied is None else applied - ours
         self.probe = self.probe if dt else None
         if self.probe:
-            sent = self.efforts.mean(t - dt, t) + effort - ours
+            sent = self.efforts.mean(t - dt, t) + added
             self.probe.record.add(t, checks.readings.sample, sent, dt)
-        follows_on = sensing.update(effort)
+        follows_on = sensing.update(ours, added)
         if not np.abs(self.observer.estimate.state).max() < _ABSURD:
             self._start_over(t)
         elif not follows_on:

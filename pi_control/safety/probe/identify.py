@@ -17,6 +17,8 @@ _CAUTION_SIGMAS = 1.0
 _LINK_SPREAD = 0.15  # of each link's scale from the common one
 _LEAST_SCALE = 0.1  # of the URDF's mass
 _ELASTIC, _MOST_ELASTIC = 0.45, 10.0  # of the links' inertia: a joint that shows less has a spring
+_PAYLOAD_LEVER = 0.08  # of the arm's length: how far it may lie from the end effector
+_ROTOR_SPREAD = 0.2  # of a rotor inertia that was given
 _PAYLOAD_SHARE = 0.1  # of the arm's mass: a likely payload
 _WRONG_MOUNT = 0.3  # of the weight, left unexplained, from which other mounts are tried
 _MOUNTS = [
@@ -31,30 +33,31 @@ def identify(
     n, windows, body = len(q), record.windows, RigidBody(robot)
     full, (delay, _, fits) = robot.max_effort[np.argsort(robot.actuated)], record.fits()
     known = list(fits)
-    # The parameters (11 n,) of each link, of the payload, and of each unit rotor.
+    # The parameters (11 n,) of each link, of a payload at seven places, and of each unit rotor.
     links = scipy.linalg.block_diag(*urdf.parameters[:-n].reshape(n, -1), np.zeros((0, n)))
     mass_kg = urdf.parameters[:-n:LINK_PARAMETERS].sum()
-    masses = np.vstack([links, frame.point_mass(_PAYLOAD_SHARE * mass_kg, np.zeros(3))])
+    lever_m = _PAYLOAD_LEVER * body.link_sizes().sum()
+    places = lever_m * np.vstack([np.eye(3), -np.eye(3), np.zeros(3)])
+    masses = np.vstack([links, [frame.point_mass(_PAYLOAD_SHARE * mass_kg, at) for at in places]])
     parts = np.vstack([masses, [rotors_alone(robot, unit) for unit in np.eye(n)]])
     weight = np.full(n, np.nan)
     weight[known] = [fit.weight for fit in fits.values()]
     gravity = _mount(body, urdf.gravity, np.array([links.sum(axis=0), masses[-1]]), q, weight, full)
     body.gravity = gravity
-    elasticity = np.ones(n)
+    elasticity, given = np.ones(n), urdf.parameters[-n:][robot.order]
     inertias = np.array([fit.inertia for fit in fits.values()])
-    amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full)
+    amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full, given)
     rigid = (body.mass_regressor(q) @ (amounts[: len(parts)] @ parts)).diagonal()[known]
     elasticity[known] = np.where(
         inertias < _ELASTIC * rigid, np.minimum(2.0 * rigid / inertias, _MOST_ELASTIC), 1.0
     )
     if elasticity.max() > 1.0:  # it is rigid only over longer times
         windows = record.longer_windows()
-        amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full)
-    amounts[n + 1 :] = np.maximum(amounts - _CAUTION_SIGMAS * spreads, 0.5 * amounts)[n + 1 :]
+        amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full, given)
+    amounts[-3 * n :] = np.maximum(amounts - _CAUTION_SIGMAS * spreads, 0.5 * amounts)[-3 * n :]
     amounts[:n] = np.maximum(amounts[:n], _LEAST_SCALE)
     coulomb, viscous = amounts[len(parts) :].reshape(2, n)
-    unseen = rotors_alone(robot, urdf.parameters[-n:][robot.order] * ~np.isin(range(n), known))
-    parameters = amounts[: len(parts)] @ parts + unseen
+    parameters = amounts[: len(parts)] @ parts
     return VerifiedModel(parameters, gravity, coulomb, viscous, np.zeros(n), elasticity, PROBED)
 
 
@@ -81,7 +84,7 @@ def _mount(
 
 
 def _fit(
-    body: RigidBody, parts: Array, windows: Windows, efforts: Array, full: Array
+    body: RigidBody, parts: Array, windows: Windows, efforts: Array, full: Array, rotors: Array
 ) -> tuple[Array, Array]:
     """How much there is of each of `parts`, then of each friction; and how sure that is."""
     n, unit = len(full), np.eye(len(full))
@@ -90,10 +93,13 @@ def _fit(
     )
     friction = [unit * each[:, None] for each in (windows.slip, windows.v)]
     rows = np.concatenate([rigid, *friction], axis=2)
-    # The links' scales are near their mean, that is near 1, the payload near 0; the rest is free.
-    prior = np.diag(np.concatenate([np.zeros(n), [1.0], np.tile(0.1 / full, 3)]))
+    # The links' scales are near their mean, that is near 1, a payload is near 0, and `rotors` are
+    # near what was given, if anything. The rest is free.
+    means = np.concatenate([np.ones(n), np.zeros(len(parts) - 2 * n), rotors, np.zeros(2 * n)])
+    spreads = np.concatenate([np.ones(len(parts) - n), np.tile(10.0 * full, 3)])
+    prior = np.diag(1.0 / np.where(means > 0.0, _ROTOR_SPREAD * means, spreads))
     prior[:n, :n] = (unit - 1.0 / n) / _LINK_SPREAD + 0.5 / n
-    prior_targets = prior[:, :n].sum(axis=1)
+    prior_targets = prior @ means
     noise = 0.01 * full
     for _ in range(3):
         blocks, targets = [prior], [prior_targets]
