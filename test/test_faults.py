@@ -8,7 +8,13 @@ from fault_setup import begin_move, learned, missed, times, wander
 from mujoco_arm import LIGHT, PUMA
 
 # These fling or buckle so light a wrist before any command can act.
-FLUNG = {"wall", "stop_after_a_collision", "fault_under_load", "wrong_masses_or_mount"}
+FLUNG = {
+    "wall",
+    "goal_inside_a_table",
+    "stop_after_a_collision",
+    "fault_under_load",
+    "wrong_masses_or_mount",
+}
 KICKS = {"speed / limit", "tool speed (m/s)", "gives way (mm)"}
 
 

@@ -21,6 +21,7 @@ _BRAKING_SHARE = 0.4  # of the acceleration that full effort gives, on which we 
 # An arm nears its speed limit with this time constant, so that a command that suddenly acts
 # 60 ms late overshoots it by under 30%.
 APPROACH_S = 0.09
+_CREEPING = 0.02  # rad/s or m/s
 _BEARABLE = 0.7  # of full effort, against a contact
 _MOST_ACCELERATION = 1.2  # of what the barrier allows from rest
 
@@ -140,7 +141,10 @@ def _ease_contact(
     """Take away what would press harder than is allowed, once the arm is at rest against it."""
     estimate, n = bounds.estimate, len(contact)
     v, a, mobility, pressing = bounds.expected[1], bounds.expected[2], 0.0, 0.0
-    accelerate(estimate, estimate.coulomb, v, estimate.state[2], effort, lag_s, a)
+    friction = stack_matrix(1, n)[0]
+    for j in range(n):  # a joint that creeps passes on all of its effort
+        friction[j] = estimate.coulomb[j] * (abs(v[j]) > _CREEPING)
+    accelerate(estimate, friction, v, estimate.state[2], effort, lag_s, a)
     for j in range(n):
         mobility += contact[j] * dot(estimate.inverse_mass[j], contact, n)
         felt = dot(estimate.inverse_mass[j], estimate.state[2], n)

@@ -84,7 +84,7 @@ class Stop:
         self.finished = self.finished or (left_s <= 0.0 and self._moving_at < t)
         self._braking += dt * damping.min()
         if self._braking < _FIRST_BRAKING and self._moving_at == t and self._away is None:
-            self.target = observer.q + v / damping
+            self.target = observer.q.copy()
         unseen = observer.estimate.blind + self._sensing.coasting
         # Only friction holds an unseen joint, and a spring would leave it on the verge of slipping.
         self.target = np.where(unseen * (np.abs(v) < _SLOW), observer.q, self.target)
