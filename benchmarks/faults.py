@@ -1,10 +1,12 @@
 """Faults of sensors, motors and the world, on seven arms in MuJoCo: the worst run of each kind.
 
-python benchmarks/faults.py [CASE ...]
+python benchmarks/faults.py [--seeds N] [CASE ...]
 
-It needs the `benchmark` extra. All cases take about half an hour on two cores.
+It needs the `benchmark` extra. The case `hours` works each arm for 10 minutes. All cases with 20
+seeds take about 40 minutes on two cores.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -25,8 +27,8 @@ def run(job: tuple[str, str, int]) -> list[Figure]:
     return CASES[case](ARMS[arm], seed)
 
 
-def report(case: str) -> None:
-    jobs = [(case, arm, seed) for arm in ARMS for seed in SEEDS]
+def report(case: str, seeds: int) -> None:
+    jobs = [(case, arm, seed) for arm in ARMS for seed in SEEDS[:seeds]]
     runs = in_parallel(run, jobs)
     worst: dict[str, Figure] = {}
     for figure in sorted((f for figures in runs for f in figures), key=lambda f: f.value):
@@ -60,11 +62,14 @@ def learn(job: tuple[str, int]) -> None:
 
 
 if __name__ == "__main__":
-    cases = sys.argv[1:] or [*CASES, "hours"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=len(SEEDS))
+    parser.add_argument("cases", nargs="*", default=[*CASES, "hours"])
+    cases, seeds = (arguments := parser.parse_args()).cases, arguments.seeds
     in_parallel(learn, [(arm, SEEDS[0] + k) for arm in ARMS for k in range(2)])
-    header("Case", "Worst run (limit)", f"Runs of {len(SEEDS)} an arm that miss a limit")
+    header("Case", "Worst run (limit)", f"Runs of {seeds} an arm that miss a limit")
     for case in (case for case in cases if case != "hours"):
-        report(case)
+        report(case, seeds)
     if "hours" in cases:
         header("Arm", "Worked (s)", "False fault", "Speed / limit", "False changes")
         results = in_parallel(at_work, list(ARMS))

@@ -22,7 +22,6 @@ ROWS: list[tuple[str, int, dict[str, Any]]] = [
     ("`urdf`, rotor inertias not given", 1, NO_ROTORS),
     ("`inertia`", 1, {"prior": "inertia"}),
     ("`inertia`, learning off", 1, {"prior": "inertia", "learning": False}),
-    ("`inertia`", 3, {"prior": "inertia"}),
 ]
 
 
