@@ -12,6 +12,7 @@ from std_msgs.msg import Bool, Float64MultiArray
 from test_node_faults import D_GAINS, P_GAINS, assert_arm_held
 
 from pi_control import Controller
+from pi_control.ros.io.handover import HEARTBEAT_TOPIC, Mode
 
 GAINS = {f"joint.joint{j + 1}.p_gain": gain for j, gain in enumerate(P_GAINS)}
 GAINS |= {f"joint.joint{j + 1}.d_gain": gain for j, gain in enumerate(D_GAINS)}
@@ -66,6 +67,22 @@ def test_activation_is_refused_beside_another_source_of_commands(bench):
 
     bench.start(autostart=True)  # the same launch once more, so with the same name
     bench.until(lambda: "Another controller commands" in bench.log(), 60)
+
+
+def test_a_controller_that_discovers_an_elder_one_falls_silent(bench):
+    bench.activate(goal=[0.0, 0.0])
+    elder = bench.node.create_publisher(Float64MultiArray, HEARTBEAT_TOPIC, 1)
+
+    def beat(state):
+        elder.publish(Float64MultiArray(data=[1.0, float(Mode.COMMANDING), 0.0]))
+        return [state]
+
+    bench.edit = beat
+    bench.until(lambda: "Another controller commands" in bench.message)
+    bench.spin(0.2)
+    sent = len(bench.commands)
+    bench.spin(0.5)
+    assert len(bench.commands) == sent
 
 
 def test_an_arm_whose_state_is_lost_stays(make_bench, model):

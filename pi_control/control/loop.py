@@ -164,6 +164,11 @@ class ControlLoop:
             self._learner.roll_back()
         self.fault, self._learner.enabled = self.fault or fault, False
 
+    def let_go(self, t: float) -> Array:
+        """After a stop: the effort to leave in force for good, which is free of sensor noise."""
+        self.stop()
+        return self._send(self._supervisor.stop_command(t, last=True))
+
     @property
     def stopped(self) -> bool:
         """Whether a stop has brought the rig to rest. An arm must then still be held."""

@@ -88,13 +88,17 @@ class Stop:
         unseen = observer.estimate.blind + self._sensing.coasting
         # Only friction holds an unseen joint, and a spring would leave it on the verge of slipping.
         self.target = np.where(unseen * (np.abs(v) < _SLOW), observer.q, self.target)
-        pressing = self._let_go(dt)
+        pressing = self._release(dt)
         spring = root**2 * (mass @ (root**2 * (self.target - observer.q))) / 3.0
         carrying = self._load + pressing + spring
         self.carried -= math.expm1(-dt / _AT_REST_S) * (carrying - self.carried)
         return (observer.gravity_torque() + carrying + braking)[motors]
 
-    def _let_go(self, dt: float) -> Array:
+    def steady_effort(self) -> Array:
+        """(m,) the mean of what has held the arm. Noise in any one command may exceed friction."""
+        return (self._observer.gravity_torque() + self.carried)[self._robot.actuated] * self.holds
+
+    def _release(self, dt: float) -> Array:
         """The effort (n,) against a contact. It fades, and then the arm backs off a little.
 
         A push or a weight follows the arm. So the effort fades only until the arm gives way.

@@ -212,8 +212,8 @@ class Supervisor:
             self._distrusted = True
         self.stopping = self.stopping or self._new_stop()
 
-    def stop_command(self, t: float) -> Command:
-        """The next command of the stop."""
+    def stop_command(self, t: float, last: bool = False) -> Command:
+        """The next command of the stop, or the `last` one ever."""
         assert self.stopping is not None
         if math.isnan(self.observer.time):  # nothing was ever sensed
             self.stopping.finished, rest = True, np.zeros(len(self.robot.joints))
@@ -222,14 +222,15 @@ class Supervisor:
             self._review_s -= self.sensing.checks.dt
             self.probe.review()
             self.probe = self.probe if self._review_s > 0.0 else None
-        return self._brake(self.stopping, t)
+        return self._brake(self.stopping, t, last)
 
     def _new_stop(self) -> Stop:
         return Stop(self.robot, self.sensing, self.monitors, self.supports_itself)
 
-    def _brake(self, stop: Stop, t: float) -> Command:
+    def _brake(self, stop: Stop, t: float, last: bool = False) -> Command:
         self._coast(t)
-        effort, rest = self.limit(t, stop.effort(t)).effort, np.zeros(len(self.robot.joints))
+        wanted = stop.steady_effort() if last else stop.effort(t)
+        effort, rest = self.limit(t, wanted).effort, np.zeros(len(self.robot.joints))
         # The rig's own PID must not act on a reading that we distrust, or on a motor that is off.
         loose = self.observer.estimate.blind.copy()
         loose[self.robot.actuated] += self.monitors.motors.cut

@@ -83,6 +83,7 @@ class ControllerNode(LifecycleNode):
         self._rivals = Rivals(self)
         self._spun_at = 0.0
         steady_timer(self, _REPORT_PERIOD_S, self._report)
+        steady_timer(self, _REPORT_PERIOD_S, self._yield_to_an_elder)
         self._starter = steady_timer(self, 0.05, self._autostart)
         self._configure_tried = False
 
@@ -225,11 +226,14 @@ class ControllerNode(LifecycleNode):
         """One other callback. Samples are taken first, or they would be that one."""
         self._spun_at = time.monotonic()
         self._guarded(self._state.drain)
+        self._rivals.drain()
         executor.spin_once(timeout_sec=0.0)
 
     def finish(self) -> None:
         """The process is about to end."""
         self.on_cleanup(None)
+        if self._drive:
+            self._drive.let_go()
         self._close_retired_output()
         if self._refits:
             self._refits.shutdown()
@@ -309,6 +313,14 @@ class ControllerNode(LifecycleNode):
             self._starter.cancel()  # letting go of the e-stop must never start motion
             if self._active:
                 self._stop_for("The e-stop was pressed.")
+
+    def _yield_to_an_elder(self) -> None:
+        drive, output = self._drive, self._setup.output if self._setup else None
+        if not (self._active and drive and output):
+            return
+        if fault := self._rivals.elder(output.topic, drive.epoch):
+            drive.withdraw()
+            self._stop_for(fault)
 
     def _stop_for(self, fault: str) -> None:
         self._fault = fault

@@ -126,8 +126,18 @@ class Drive:
         self._controller.step(self._state.stop_time(), None, None)
         self._send()
         if self.commanding and self._controller.stopped and not self._controller.holds:
-            self._beat = self._beat._replace(mode=Mode.IDLE)
-            self._link.beat(self._beat)
+            self.withdraw()
+
+    def withdraw(self) -> None:
+        """The rig needs no more commands of ours."""
+        self._beat = self._beat._replace(mode=Mode.IDLE)
+        self._link.beat(self._beat)
+
+    def let_go(self) -> None:
+        """The last command to an arm that nobody takes over."""
+        time.sleep(self.stop_period_s)
+        self._controller.let_go(self._state.stop_time())
+        self._send()
 
     def beat(self) -> None:
         """Call this often, from the thread that commands."""

@@ -16,7 +16,7 @@ from pi_control.robot.robot import Robot
 from pi_control.ros.io.state_input import StateInput
 from pi_control.settings.node import NODE_NAME, NodeSettings
 
-_DISCOVERY_S = 3.0
+_DISCOVERY_S = 7.0  # DDS repeats an announcement every 3 s, and the first may be lost
 _WATCHDOG_NAME = "pi_watchdog"
 _MIN_SAMPLES = 5
 _NO_DEADLINE_NS = 10**17

@@ -85,6 +85,9 @@ class WatchdogNode(Node):
         deadline = time.monotonic() + _EXIT_WAIT_S
         while time.monotonic() < deadline and self._needed():
             self.poll(None)
+        if self._commanding and self._supervisor.holds:
+            time.sleep(stop_period_s(self._output, self._settings))
+            self._step(time.monotonic(), last=True)
         self._output.flush()
 
     def _needed(self) -> bool:
@@ -107,10 +110,10 @@ class WatchdogNode(Node):
             silence = f"the controller has been silent for {1e3 * silent_s:.0f} ms"
             self.get_logger().error(f"Taking over the rig: {silence}.")
 
-    def _step(self, now: float) -> None:
+    def _step(self, now: float, last: bool = False) -> None:
         supervisor, t = self._supervisor, self._state.stop_time()
         self._step_due = max(self._step_due + stop_period_s(self._output, self._settings), now)
-        effort, q, v, a = supervisor.stop_command(t)
+        effort, q, v, a = supervisor.stop_command(t, last)
         done = supervisor.stopped and not supervisor.holds
         self._quiet_at = min(self._quiet_at, now + _REPEAT_S) if done else math.inf
         self._output.send(effort, t, q, v, a)
