@@ -16,8 +16,8 @@ from pi_control.costs.residual import Residual
 from pi_control.costs.term import empty_quadratic
 from pi_control.costs.tracking import Tracking, discount
 from pi_control.dynamics.rollout import EffortLimits, Start, empty_rollout
+from pi_control.numerics.box_qp import empty_box_qp, solve_box_qp
 from pi_control.robot.robot import Layout
-from pi_control.solvers.box_qp import empty_box_qp, solve_box_qp
 from pi_control.solvers.forward_backward.control_cost import adapt_control_cost
 from pi_control.solvers.forward_backward.solver import ForwardBackward
 from pi_control.solvers.forward_backward.sweep import sweep

@@ -32,6 +32,7 @@ class _Readings(Struct):
     sample: Array  # (2n,) that sample, unwrapped and less the offsets; v is NaN where it is no use
     speed: Array  # (n,) by its positions
     miss: Array  # (n,) by how much a position usually misses the one expected
+    memory: Array  # (1,) samples in that mean, the first guess included
     jitter: Array  # (2, n) the velocity's last step, and about the σ of its noise
     offset: Array  # (n,) by which each encoder has jumped
     comparison: Array  # (2, n) recent travel that the velocity does not show, and all travel
@@ -44,9 +45,9 @@ class SensorCheck:
     def __init__(self, robot: Robot) -> None:
         self._robot, n = robot, len(robot.joints)
         self.readings = _Readings(
-            robot.wraps, *zeros(2 * n, 2 * n, n, n, (2, n), n, (2, n), n, n, (4, n))
+            robot.wraps, *zeros(2 * n, 2 * n, n, n, 1, (2, n), n, (2, n), n, n, (4, n))
         )
-        self.readings.miss[:] = _FIRST_MISS
+        self.readings.miss[:], self.readings.memory[:] = _FIRST_MISS, 1.0
         self.unused: Counter[str] = Counter()
         self.reset()
 
@@ -161,6 +162,7 @@ def _judge(last: _Readings, raw: Array, dt: float, suspect: int) -> int:
         copy = copy and not last.repeated[j]
     if copy and moving:
         return _COPY
+    last.memory[0] = min(last.memory[0] + 1.0, _MISS_MEMORY)
     for j in range(n):
         step, before = _step(last, raw, j), last_v[j]
         repeats = q[j] == last.raw[j]
@@ -172,7 +174,7 @@ def _judge(last: _Readings, raw: Array, dt: float, suspect: int) -> int:
         _keep(last, j, last.sample[j] + step, raw)
         travel = 0.5 * (before + last_v[j]) * dt
         miss = step - (last.speed[j] * dt if math.isnan(travel) else travel)
-        last.miss[j] += (abs(miss) - last.miss[j]) / _MISS_MEMORY
+        last.miss[j] += (abs(miss) - last.miss[j]) / last.memory[0]
         last.speed[j] = step / dt
         if not math.isnan(travel):
             change = last_v[j] - before

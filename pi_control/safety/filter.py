@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pi_control.estimation.observer import Estimate, accelerate
+from pi_control.numerics.box_qp import BoxQp, empty_box_qp, solve_box_qp
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import add_scaled, clip, dot, invert
 from pi_control.numerics.simd import stack_matrix
@@ -33,11 +34,13 @@ class _Bounds(Struct):
     motors: Array  # (m, 2) the effort and its rate
     answered: Array  # (m,)
     cut: Array  # (m,)
+    on_trial: Array  # (m,)
     softening: Array  # (n,)
     drag: Array  # (n,) the residual and viscous friction, no quicker than the loop's lag allows
     missed: Array  # (n,) that, less the model's viscous friction
     expected: Array  # (3, n) q, v and a as the command begins to act
     speed_share: Array  # (1,) of the speed limits
+    projection: BoxQp  # over the change of acceleration
     is_arm: bool
 
 
@@ -48,10 +51,9 @@ class SafetyFilter:
         joints = np.column_stack([*robot.allowed_range, robot.max_velocity])
         limits, n = np.column_stack([robot.max_effort, robot.max_effort_rate]), len(joints)
         drag, missed, expected, self.speed_share = *zeros(n, n, (3, n)), np.ones(1)
-        shared = motors.answered, motors.cut, softening
-        self._bounds = _Bounds(
-            estimate, joints, limits, *shared, drag, missed, expected, self.speed_share, is_arm
-        )
+        shared = motors.answered, motors.cut, motors.on_trial, softening
+        own = drag, missed, expected, self.speed_share, empty_box_qp(len(limits))
+        self._bounds = _Bounds(estimate, joints, limits, *shared, *own, is_arm)
         self.expected, self.drag = self._bounds.expected, self._bounds.drag
 
     def limit(
@@ -178,15 +180,19 @@ def _allowed_acceleration(room: float, time_s: float, easing_s: float) -> float:
 
 @kernel
 def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
-    """Change the efforts so that each motor's joint gets the nearest allowed acceleration."""
+    """Change the efforts so that each motor's joint has an allowed acceleration.
+
+    The change is the least in Gauss's sense, so only joints at a bound feel it, as from a stop.
+    """
     estimate, m, needed = bounds.estimate, len(effort), False
     q, v, a = bounds.expected[0], bounds.expected[1], bounds.expected[2]
-    inertia = stack_matrix(m, m)
-    change = stack_matrix(1, m)[0]
+    qp, inertia, holding = bounds.projection, bounds.projection.hessian, stack_matrix(1, m)[0]
     coasting = stack_matrix(1, len(q))[0]
+    useless = stack_matrix(1, m)[0]  # to brake with a miswired motor is to push
     for i, j in enumerate(estimate.actuated):
-        change[i] = estimate.bias[j] + estimate.load[j]
-    accelerate(estimate, estimate.coulomb, v, bounds.missed, change, lag_s, coasting)
+        useless[i] = bounds.cut[i] + bounds.on_trial[i]
+        holding[i] = estimate.bias[j] + estimate.load[j]
+    accelerate(estimate, estimate.coulomb, v, bounds.missed, holding, lag_s, coasting)
     for i, j in enumerate(estimate.actuated):
         (low, high, speed), (full, rate) = bounds.joints[j], bounds.motors[i]
         lag = lag_s * bounds.softening[j]
@@ -204,18 +210,20 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
         # Friction may slow a joint as fast as it likes: to offset it would be to push.
         loss = max(loss, -coasting[j]) if v[j] > 0.0 else loss
         gain = max(gain, coasting[j]) if v[j] < 0.0 else gain
-        allowed = clip(a[j], -loss, gain)
+        least, most = -loss, gain
         if abs(v[j]) > speed:  # the model is wrong, so brake as hard as the lag allows
             over = (math.copysign(speed, v[j]) - v[j]) / (2.0 * lag)
             for k in range(len(q)):
                 over += estimate.inverse_mass[j, k] * (estimate.state[2, k] - bounds.missed[k])
-            allowed = min(allowed, over) if v[j] > 0.0 else max(allowed, over)
-        allowed = min(allowed, _allowed_acceleration(up, late_s, easing_s))
-        allowed = max(allowed, -_allowed_acceleration(down, late_s, easing_s))
-        change[i] = 0.0 if bounds.cut[i] else allowed - a[j]
-        needed = needed or change[i] != 0.0
+            least, most = (least, min(most, over)) if v[j] > 0.0 else (max(least, over), most)
+            least, most = (min(least, most), most) if v[j] > 0.0 else (least, max(least, most))
+        most = min(most, _allowed_acceleration(up, late_s, easing_s))
+        least = max(min(least, most), -_allowed_acceleration(down, late_s, easing_s))
+        qp.low[i] = 0.0 if useless[i] else least - a[j]
+        qp.high[i] = 0.0 if useless[i] else max(least, most) - a[j]
+        needed = needed or not qp.low[i] <= 0.0 <= qp.high[i]
         for k in range(m):
-            driven = not (bounds.cut[i] or bounds.cut[k])
+            driven = not (useless[i] or useless[k])
             inertia[i, k] = (
                 estimate.inverse_mass[j, estimate.actuated[k]] if driven else 1.0 * (i == k)
             )
@@ -223,7 +231,9 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
         return
     invert(inertia)
     for i, j in enumerate(estimate.actuated):
-        inertia[i, i] -= estimate.unknown_rotor[j] * (not bounds.cut[i])  # by the lower bound
-        correction = dot(inertia[i], change, m)
+        inertia[i, i] -= estimate.unknown_rotor[j] * (not useless[i])  # by the lower bound
+    solve_box_qp(qp)
+    for i, j in enumerate(estimate.actuated):
+        correction = dot(inertia[i], qp.solution, m)
         effort[i] += correction
         add_scaled(correction, estimate.inverse_mass[j], a, len(a))

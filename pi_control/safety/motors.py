@@ -43,8 +43,10 @@ class MotorMonitor:
         self._robot, self._estimate, m = robot, estimate, len(robot.actuated)
         self._limits = np.array([robot.max_effort, robot.max_velocity[robot.actuated]])
         self.answered, self.cut = np.zeros((2, m))  # 1 once it has moved; 1 once it is switched off
-        # Where each joint began, and where it stalls; its seconds stalled, silent and racing.
-        self._timers = np.zeros((5, m))
+        self.on_trial = np.zeros(m)  # 1 while the probe tests whether it is miswired
+        # Where each joint began, and where it stalls; its seconds stalled, silent and racing; and
+        # the furthest that it has been.
+        self._timers = np.zeros((6, m))
         # 1 once its sign is proven; the seconds since it was cut; its residual then; its source.
         self._doubt = np.zeros((4, m))
         self._runs = np.zeros((m, m, 2))  # of following another command: seconds, first effort
@@ -52,7 +54,7 @@ class MotorMonitor:
 
     def reset(self) -> None:
         self.answered[:] = self.cut[:] = self._timers[:] = self._runs[:] = self._doubt[:] = 0.0
-        self._timers[0] = math.nan
+        self._timers[0], self.on_trial[:] = math.nan, 0.0
 
     def watch(
         self, dt: float, noise: Array, patience_s: float, error: Array | None, stopping: bool
@@ -95,11 +97,13 @@ def _run_timers(
     stalled_s = timers[2]
     silent_s = timers[3]
     racing_s = timers[4]
+    furthest = timers[5]
     late = False
     for i, j in enumerate(estimate.actuated):
         q, effort, full = estimate.state[0, j], estimate.efforts[0, j], limits[0, i]
         start[i] = q if math.isnan(start[i]) else start[i]
-        answered[i] = max(answered[i], abs(q - start[i]) > _ANSWER + 5.0 * noise[j])
+        furthest[i] = max(furthest[i], abs(q - start[i]))
+        answered[i] = max(answered[i], furthest[i] > _ANSWER + 5.0 * noise[j])
         pushing = abs(effort - estimate.bias[j]) > 0.9 * UNPROVEN_EFFORT * full
         silent_s[i] = 0.0 if max(answered) else silent_s[i] + dt * pushing
         if abs(q - place[i]) > _STALL_TRAVEL + 5.0 * noise[j]:

@@ -67,11 +67,14 @@ class Stop:
         damping = min(_DAMPING / lag_s, _MOST_DAMPING_PER_S[not self.holds]) / self._softening
         driven = np.ones(len(v))
         driven[motors] -= self._cut  # the others do not chase a joint whose motor is off
+        if self._cut.any():  # and it gives way, which makes them lighter
+            free = driven == 0.0
+            mass = mass - mass[:, free] @ np.linalg.solve(mass[np.ix_(free, free)], mass[free])
         root = np.sqrt(damping) * driven
         braking = -root * (mass @ (root * v))
         self._mean_v -= math.expm1(-dt / _AVERAGING_S) * (v - self._mean_v)
         momentum = np.abs(mass @ (driven * self._mean_v)) * driven
-        if (momentum > _AT_REST_SPEED * mass.diagonal())[motors].any():
+        if (momentum > _AT_REST_SPEED * np.abs(mass.diagonal()))[motors].any():
             self._moving_at = t
         left_s = min(self._began + MAX_BRAKING_S, self._moving_at + _AT_REST_S) - t - 2 * lag_s
         if not self.holds:

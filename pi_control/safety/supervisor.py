@@ -93,6 +93,7 @@ class Supervisor:
         for torque in (self._filter.drag, self.monitors.contact.steady):
             torque += self.observer.residual - before
         self.probe, self._braking, self._distrusted = None, None, False
+        self.monitors.motors.on_trial[:] = 0.0
         np.maximum(softening, model.elasticity, out=softening)
 
     def distrust(self) -> None:
@@ -134,7 +135,8 @@ class Supervisor:
         ours = sensing.in_force(t - dt, t)
         if added is None:
             added = 0.0 * ours if applied is None else applied - ours
-        self.probe = self.probe if dt else None
+        if not dt:
+            self.probe, monitors.motors.on_trial[:] = None, 0.0
         if self.probe:
             sent = self.efforts.mean(t - dt, t) + added
             self.probe.record.add(t, checks.readings.sample, sent, dt)
@@ -209,7 +211,7 @@ class Supervisor:
     def stop(self) -> None:
         if self.probe and not self.stopping:
             self.observer.trust(self.probe.so_far())
-            self._distrusted = True
+            self._distrusted, self.monitors.motors.on_trial[:] = True, 0.0
         self.stopping = self.stopping or self._new_stop()
 
     def stop_command(self, t: float, last: bool = False) -> Command:

@@ -7,6 +7,7 @@ Hessian P back through its own dynamics and adds its own cost, which makes them 
 
 from dataclasses import dataclass
 
+from pi_control.numerics.box_qp import BoxQp, empty_box_qp, solve_box_qp
 from pi_control.numerics.compiled import Array, kernel, zeros
 from pi_control.numerics.linalg import (
     add_product,
@@ -18,7 +19,6 @@ from pi_control.numerics.linalg import (
     symmetrise,
 )
 from pi_control.numerics.structs import Struct
-from pi_control.solvers.box_qp import BoxQp, empty_box_qp, solve_box_qp
 
 
 @dataclass(frozen=True)

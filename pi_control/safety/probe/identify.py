@@ -9,17 +9,16 @@ from scipy.optimize import nnls
 from pi_control.dynamics.verified import PROBED, VerifiedModel, rotors_alone
 from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame
-from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
+from pi_control.robot.rigid_body import RigidBody
 from pi_control.robot.robot import Robot
+from pi_control.safety.probe.payloads import likely_payloads
 from pi_control.safety.probe.record import MOST_WINDOWS, ProbeRecord, Windows
 
 _CAUTION_SIGMAS = 1.0
 _LINK_SPREAD = 0.15  # of each link's scale from the common one
 _LEAST_SCALE = 0.1  # of the URDF's mass
 _ELASTIC, _MOST_ELASTIC = 0.45, 10.0  # of the links' inertia: a joint that shows less has a spring
-_PAYLOAD_LEVER = 0.08  # of the arm's length: how far it may lie from the end effector
 _ROTOR_SPREAD = 0.2  # of a rotor inertia that was given
-_PAYLOAD_SHARE = 0.1  # of the arm's mass: a likely payload
 _WRONG_MOUNT = 0.3  # of the weight, left unexplained, from which other mounts are tried
 _MOUNTS = [
     np.array(d) / np.linalg.norm(d) for d in itertools.product((0, 1, -1), repeat=3) if any(d)
@@ -35,10 +34,7 @@ def identify(
     known = list(fits)
     # The parameters (11 n,) of each link, of a payload at seven places, and of each unit rotor.
     links = scipy.linalg.block_diag(*urdf.parameters[:-n].reshape(n, -1), np.zeros((0, n)))
-    mass_kg = urdf.parameters[:-n:LINK_PARAMETERS].sum()
-    lever_m = _PAYLOAD_LEVER * body.link_sizes().sum()
-    places = lever_m * np.vstack([np.eye(3), -np.eye(3), np.zeros(3)])
-    masses = np.vstack([links, [frame.point_mass(_PAYLOAD_SHARE * mass_kg, at) for at in places]])
+    masses = np.vstack([links, likely_payloads(frame, body, urdf)])
     parts = np.vstack([masses, [rotors_alone(robot, unit) for unit in np.eye(n)]])
     weight = np.full(n, np.nan)
     weight[known] = [fit.weight for fit in fits.values()]

@@ -15,6 +15,7 @@ from pi_control.safety.monitors import Monitors
 from pi_control.safety.motors import miswiring, silence
 from pi_control.safety.probe.hold import Hold
 from pi_control.safety.probe.identify import identify
+from pi_control.safety.probe.payloads import likely_payloads, wrist_load
 from pi_control.safety.probe.pulses import STROKE_S, Pulses
 from pi_control.safety.probe.record import DELAYS_S, ProbeRecord
 
@@ -23,7 +24,7 @@ _SPEEDS = 0.1, 0.3  # m/s, of the end effector too; rad/s
 _WITHOUT_VELOCITIES = 1.7  # times as fast and as long, since positions must be differenced twice
 _TOO_FAST, _RUNAWAY = 2.5, 6.0  # times that speed; strokes
 _SHORT_LAG_S = 0.012  # with a longer one, a joint may stray further in proportion
-_FAILING_S = 0.14  # of enough effort, that does not slow a joint
+_FAILING_S = 0.08  # of enough effort beyond two lags, that does not slow a joint
 _FITTING_S, _CONVINCING = 0.06, 4.0  # between fits; the log odds for a delay
 _NOISE_MULTIPLE = 8.0  # of the velocity's noise, that a stroke must reach
 _CHALLENGE_LAGS = 3.0  # for which a suspected command is withheld
@@ -52,11 +53,15 @@ class Probe:
         self._hold = Hold(sensing, self._full, self._speed, reach)
         self._pulses = Pulses(self._full, self._hold.mass.diagonal(), pace, sign, size)
         self._weight, self._pushes = observer.gravity_torque(), 0.0 * pace
-        self.record = ProbeRecord(robot, self._hold.mass, self._weight)
+        payloads = likely_payloads(frame, observer.body, observer.model)
+        coupling = wrist_load(observer.body, payloads, self.origin)
+        self.record = ProbeRecord(robot, self._hold.mass, self._weight, jacobian, coupling)
         self._began = self._time = math.nan
         self._all_known = False
         self._fit_due = self._challenged_until = -math.inf
         self._challenged: list[int] = []  # a joint, and the one whose command it seems to follow
+        self._passed: list[int] = []  # the last such pair that did follow
+        self._before = np.zeros(2)  # its acceleration and that command
 
     @property
     def finished(self) -> bool:
@@ -78,13 +83,14 @@ class Probe:
         strayed = self._sensing.observer.q - self._middle
         too_fast = np.abs(v) > _TOO_FAST * self._speed
         strokes = np.abs(strayed) / (STROKE_S * self._speed)
-        runaway = _RUNAWAY * max(lag_s / _SHORT_LAG_S, 1.0)
-        if hold.failing_s.max() > _FAILING_S or strokes.max() > runaway:
-            self._give_up()
+        # A joint is given more room for as long as its motor has not been tried in full.
+        runaway = _RUNAWAY * max(lag_s / _SHORT_LAG_S, 1.0) * np.where(hold.failing_s, 1.0, 2.0)
+        if hold.failing_s.max() > _FAILING_S + 2.0 * lag_s or (strokes > runaway).any():
+            self._give_up(strokes)
         self._challenge(too_fast | (strokes > 2.0) | (hold.boost > hold.mass.diagonal()))
         effort = hold.effort(t, dt, strayed, self._monitors.softening)
         if too_fast.any() or hold.failing_s.any():
-            if self._pushes.any() and not self._challenged:  # in which nothing else may change
+            if self._pushes.any():
                 self._pushes = 0.0 * v
                 self._pulses.ease()
         elif not self._challenged:
@@ -95,7 +101,10 @@ class Probe:
         effort += self._pushes
         if (self._unmoved() & (self._pulses.refusals >= 2)).any():
             raise FaultError(silence(self._robot, self._unmoved()[self._robot.actuated]))
-        effort[self._challenged] = self._weight[self._challenged]
+        self._monitors.motors.on_trial[self._motor_of[self._challenged]] = 1.0
+        if self._challenged:
+            effort = self._sensing.efforts.last[self._motor_of]
+            effort[self._challenged] = self._weight[self._challenged]
         return effort[self._robot.actuated]
 
     def result(self) -> VerifiedModel:
@@ -110,7 +119,7 @@ class Probe:
 
     def so_far(self) -> VerifiedModel:
         """For a stop before the end: the URDF, with the rotors that have shown."""
-        urdf, rotor = self._sensing.observer.model, self._hold.rotor
+        urdf, rotor = self._sensing.observer.model, self._hold.sure_rotor
         return urdf._replace(parameters=urdf.parameters + rotors_alone(self._robot, rotor))
 
     def review(self) -> None:
@@ -128,20 +137,26 @@ class Probe:
             self._sensing.lateness.assume(DELAYS_S[index] - self._sensing.given_delay_s)
 
     def _unmoved(self) -> Array:
-        return self._monitors.motors.answered[self._motor_of] == 0.0
+        """Those that have neither travelled nor, at each push, come up to speed."""
+        willing = (self._pulses.strokes >= _STROKES) & (self._pulses.refusals == 0.0)
+        return (self._monitors.motors.answered[self._motor_of] == 0.0) & ~willing
 
     def _challenge(self, suspects: Array) -> None:
         """A joint that falls can seem to follow a command by chance. So that command is withheld
-        for a moment, and the joint must follow that too.
+        for a moment, with all others kept as they are, and the joint must follow that too.
         """
         if self._time < self._challenged_until:
             return
         challenged, self._challenged = self._challenged, []
+        self._monitors.motors.on_trial[:] = 0.0
         for j in challenged[:1]:
-            self._condemn(j, self.record.other_source(j))
+            first = -round(_CHALLENGE_LAGS * self._sensing.lag_s / self._sensing.checks.dt)
+            if np.prod(self.record.since(j, challenged[1], first) - self._before) > 0.0:
+                self._condemn(j, self.record.other_source(j, lenient=challenged == self._passed))
+                self._passed = challenged
         for j in np.flatnonzero(suspects).tolist():
             if not challenged and (source := self.record.other_source(j, lenient=True)) is not None:
-                self._challenged = [j, source]
+                self._challenged, self._before = [j, source], self.record.since(j, source, -1)
                 self._challenged_until = self._time + _CHALLENGE_LAGS * self._sensing.lag_s
                 return
             if self.record.ignores(j):
@@ -154,15 +169,12 @@ class Probe:
             self._monitors.motors.cut[self._motor_of[[j, source]]] = 1.0
             raise FaultError(miswiring(self._robot, *self._motor_of[[j, source]]))
 
-    def _give_up(self) -> None:
+    def _give_up(self, strokes: Array) -> None:
         for j in range(len(self._full)):
             self._condemn(j, self.record.other_source(j, lenient=j in self._challenged[:1]))
-        load = self._sensing.observer.estimate.load
         # The others are only shaken by the one that has failed.
         failing_s = self._hold.failing_s * self._full
-        raise FaultError(
-            self._runaway(int(np.argmax(failing_s if failing_s.any() else np.abs(load))))
-        )
+        raise FaultError(self._runaway(int(np.argmax(failing_s if failing_s.any() else strokes))))
 
     def _runaway(self, j: int) -> str:
         return (

@@ -26,12 +26,12 @@ MOST_WINDOWS = 15  # that count as independent: errors of the model's form do no
 _CONVINCING = 0.15  # another command leaves at most this share unexplained,
 _BETTER = 4.0  # and the joint's own leaves this many times more
 _EVIDENCE = 12.0  # twice the log of the odds, which few windows cannot give by chance
-_LEAST_CHANGE = 0.3  # of a command's size: one that changes less shows nothing
 _MOST_FRICTION = 0.4  # of full effort
 _LEAST_CORRELATION = 0.5
 _TELLING = 0.12  # of full effort: a change that any working motor shows
 _LIKELY_DELAY_S = 0.005
 _CLEAR = 0.04  # left unexplained by a joint's own command, which settles the matter
+_G = 9.81
 _LEAST_SCALE = 0.2  # of the URDF's masses
 _MOST_WEIGHT = 4.0, 0.1  # times the URDF's, plus this share of full effort
 
@@ -56,8 +56,13 @@ class Fit(NamedTuple):
 
 
 class ProbeRecord:
-    def __init__(self, robot: Robot, mass: Array, weight: Array) -> None:
-        """The URDF's `mass` (n, n) and `weight` (n,), at the probe's pose."""
+    def __init__(
+        self, robot: Robot, mass: Array, weight: Array, jacobian: Array, payload: Array
+    ) -> None:
+        """At the probe's pose: the URDF's `mass` (n, n), `weight` (n,) and the end effector's
+        `jacobian` (3, n); and the weight (n,) that a `payload` beside it may put on each joint.
+        """
+        self._jacobian, self._payload = jacobian, payload
         self._robot, self._mass, self._rows = robot, mass, list[Array]()
         self._most_weight = _MOST_WEIGHT[0] * np.abs(weight)
         self._full = robot.max_effort[np.argsort(robot.actuated)]
@@ -156,12 +161,25 @@ class ProbeRecord:
         misses[j] /= _BETTER  # one fault is likelier than two
         return int(np.argmin(misses)) if misses.min() < np.inf else None
 
+    def _coupling(self, j: int) -> float:
+        """By how much a payload's torque may have changed, as the end effector was moved."""
+        q, _, a = (each[self.windows.slides[:, j]] for each in self.windows[:3])
+        change = np.linalg.norm(np.ptp(a @ self._jacobian.T, axis=0)) / _G + np.ptp(q[:, j])
+        return float(min(self._payload[j] * change, _TELLING * self._full[j]))
+
+    def since(self, j: int, k: int, first: int) -> Array:
+        """Joint j's mean acceleration, and the command that it follows if k is its source, over the
+        windows from the `first` on.
+        """
+        a, efforts = self.windows.a[first:, j], self.windows.efforts[1, first:, k]
+        return np.array([a.mean(), efforts.mean() * (-1) ** (k == j)])
+
     def _other_miss(self, j: int, k: int) -> float:
         """The share of k's command, or of its own reversed, that j's motion leaves unexplained."""
         rows = self.windows.slides[:, j]
         commands = self.windows.efforts[1:8:2, :, k] * (-1.0 if k == j else 1.0)
         command, a = commands[0, rows], self.windows.a[rows, j]
-        changes = np.ptp(command) > _LEAST_CHANGE * np.abs(command).max()
+        changes = np.ptp(command) > self._coupling(j)
         follows = np.cov(command, a)[0, 1] > _LEAST_CORRELATION * command.std() * a.std()
         if not (changes and follows) or (k != j and self._obeys(k, j)):
             return np.inf
