@@ -62,12 +62,12 @@ class Objective:
             scale = np.minimum(self._model.prior.acceleration_scale, quickest) / softening
             weights = ~self._model.passive * self._acceleration_weight / scale**2
         if state is not None:
-            weights = np.maximum(weights, self._within_limits(state, reference[0]))
+            weights = np.maximum(weights, self._within_limits(state, reference[0], softening))
         return Cost(
             [*terms, Acceleration(weights)] if weights.any() else terms, reference, self._dt
         )
 
-    def _within_limits(self, state: Array, wanted: Array) -> Array:
+    def _within_limits(self, state: Array, wanted: Array, softening: Array | float) -> Array:
         """Weights of acceleration that keep a plan within what the safety filter allows.
 
         Closing an error e at the bandwidth ω takes an acceleration of about e ω², and a jerk of
@@ -75,7 +75,7 @@ class Objective:
         """
         robot, weights, (q, v, *_) = self._model.robot, self._tracking.weights, self._model.layout
         offset, drift = np.abs(robot.difference(state[q], wanted[q])), np.abs(state[v] - wanted[v])
-        time_s = np.sqrt(offset * APPROACH_S / robot.max_velocity)  # 1 / ω
+        time_s = np.sqrt(offset * APPROACH_S * np.sqrt(softening) / robot.max_velocity)  # 1 / ω
         if np.isfinite(robot.max_effort_rate).any():
             error = max(np.max(offset + _ERROR_AHEAD_S * drift), _LEAST_ERROR)
             inertias = np.abs(self._model.mass_matrix(state[q])[robot.actuated])

@@ -82,7 +82,8 @@ class Sensing:
             self._restart(t, readings.sample)
             return False
         # No joint comes to a dead stop within one count of its encoder, unless it hits something.
-        brisk = np.abs(observer.v) > np.maximum(_BRISK, _COUNTS * readings.miss / dt)
+        count = np.maximum(readings.miss, readings.resolution)
+        brisk = np.abs(observer.v) > np.maximum(_BRISK, _COUNTS * count / dt)
         self.abrupt = (readings.repeated > 0.0) & (
             self.abrupt | (brisk & (readings.repeats[0] == 1.0) & self.moves_freely)
         )

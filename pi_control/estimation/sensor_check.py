@@ -32,6 +32,7 @@ class _Readings(Struct):
     sample: Array  # (2n,) that sample, unwrapped and less the offsets; v is NaN where it is no use
     speed: Array  # (n,) by its positions
     miss: Array  # (n,) by how much a position usually misses the one expected
+    resolution: Array  # (n,) the least step that a position has made
     memory: Array  # (1,) samples in that mean, the first guess included
     jitter: Array  # (2, n) the velocity's last step, and about the σ of its noise
     offset: Array  # (n,) by which each encoder has jumped
@@ -45,9 +46,10 @@ class SensorCheck:
     def __init__(self, robot: Robot) -> None:
         self._robot, n = robot, len(robot.joints)
         self.readings = _Readings(
-            robot.wraps, *zeros(2 * n, 2 * n, n, n, 1, (2, n), n, (2, n), n, n, (4, n))
+            robot.wraps, *zeros(2 * n, 2 * n, n, n, n, 1, (2, n), n, (2, n), n, n, (4, n))
         )
         self.readings.miss[:], self.readings.memory[:] = _FIRST_MISS, 1.0
+        self.readings.resolution[:] = _FIRST_MISS
         self.unused: Counter[str] = Counter()
         self.reset()
 
@@ -169,6 +171,8 @@ def _judge(last: _Readings, raw: Array, dt: float, suspect: int) -> int:
         last.repeats[1, j] = max(last.repeats[1, j], last.repeats[0, j] * (not repeats))
         last.repeats[0, j] = (last.repeats[0, j] + 1.0) * repeats
         last.repeats[2, j] += repeats
+        if not repeats:
+            last.resolution[j] = min(last.resolution[j], abs(step))
         last.repeats[3, j] += step * last.speed[j] < 0.0 and not repeats
         last.repeated[j] = (last.repeated[j] + dt) * repeats
         _keep(last, j, last.sample[j] + step, raw)

@@ -43,6 +43,7 @@ class MotorMonitor:
         self._robot, self._estimate, m = robot, estimate, len(robot.actuated)
         self._limits = np.array([robot.max_effort, robot.max_velocity[robot.actuated]])
         self.answered, self.cut = np.zeros((2, m))  # 1 once it has moved; 1 once it is switched off
+        self.wanted = np.zeros(m)  # the last effort, before the safety filter
         self.on_trial = np.zeros(m)  # 1 while the probe tests whether it is miswired
         # Where each joint began, and where it stalls; its seconds stalled, silent and racing; and
         # the furthest that it has been.
@@ -68,7 +69,8 @@ class MotorMonitor:
             state = self._runs, self._doubt, self.cut
             if (pair := _miswired(estimate, robot.max_effort, error, dt, stopping, *state)) >= 0:
                 return miswiring(robot, *divmod(pair, len(self.cut)))
-        if not _run_timers(estimate, self._limits, noise, dt, patience_s, self.answered, timers):
+        bounds = self._limits, noise, dt, patience_s
+        if not _run_timers(estimate, self.wanted, *bounds, self.answered, timers):
             return ""
         if timers[3].max() > _MAX_UNANSWERED_S:
             return silence(robot, timers[3] > 0.5 * _MAX_UNANSWERED_S)
@@ -84,6 +86,7 @@ class MotorMonitor:
 @kernel
 def _run_timers(
     estimate: Estimate,
+    wanted: Array,
     limits: Array,
     noise: Array,
     dt: float,
@@ -104,7 +107,9 @@ def _run_timers(
         start[i] = q if math.isnan(start[i]) else start[i]
         furthest[i] = max(furthest[i], abs(q - start[i]))
         answered[i] = max(answered[i], furthest[i] > _ANSWER + 5.0 * noise[j])
-        pushing = abs(effort - estimate.bias[j]) > 0.9 * UNPROVEN_EFFORT * full
+        # The bound on contact forces may hold back an effort that brakes have provoked.
+        asked = wanted[i] if patience_s < math.inf else effort
+        pushing = abs(asked - estimate.bias[j]) > 0.9 * UNPROVEN_EFFORT * full
         silent_s[i] = 0.0 if max(answered) else silent_s[i] + dt * pushing
         if abs(q - place[i]) > _STALL_TRAVEL + 5.0 * noise[j]:
             place[i], stalled_s[i] = q, 0.0

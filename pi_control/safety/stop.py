@@ -48,7 +48,7 @@ class Stop:
         self.target = observer.q.copy()  # where an arm is held
         self.carried = self._load.copy()  # (n,) the recent mean effort beyond the model's weight
         self._began = self._time = self._moving_at = math.nan
-        self._was_coasting = False
+        self._was_coasting = self._left = False  # the second, once the force has been gone
         self._braking, self._retreat_m = 0.0, 0.0
 
     def effort(self, t: float) -> Array:
@@ -119,7 +119,8 @@ class Stop:
         if self._away is None:
             return self._pressing
         given_m = (jacobian @ self._away) @ jacobian @ (observer.q - self._pressed_at)
-        if given_m < _GIVING_M or self._contact.outside_level < 1.0:
+        self._left = self._left or self._contact.outside_level < 1.0
+        if given_m < _GIVING_M or self._left:
             self._share = max(self._share - dt / _LETTING_GO_S, 0.0)
         if self._share or self._retreat_m > _RETREAT_M:
             return self._share * self._pressing

@@ -110,12 +110,17 @@ class Supervisor:
 
     def planner_softening(self, mass_matrix: Array, delay_s: float) -> Array:
         """(n,) by which a planner with these ideas of inertia and delay must lower its gains."""
-        verified = self.observer.body.mass_matrix(self.observer.q).diagonal()
+        verified, root = (
+            self.observer.body.mass_matrix(self.observer.q).diagonal(),
+            mass_matrix.diagonal() ** 0.5,
+        )
+        # To jolt one joint is to jolt each that must balance its inertia.
+        coupled = np.abs(mass_matrix) / np.outer(root, root) * (self.monitors.softening - 1.0)
         heavy = np.maximum(mass_matrix.diagonal() / (_INERTIA_MARGIN * verified), 1.0)
         late = 1.0 + max(self.sensing.delay_s - delay_s - USUAL_DELAY_S, 0.0) / _PLANNERS_LAG_S
         # The force of an impact grows with the root of the gains.
         gentle = min(max(self._default_force / self.max_contact_force, 1.0), _GENTLEST) ** 2
-        return np.maximum(self.monitors.softening * heavy * late, gentle)
+        return np.maximum((1.0 + coupled.max(axis=1)) * heavy * late, gentle)
 
     def sense(
         self, t: float, raw: Array, applied: Array | None = None, added: Array | None = None
@@ -181,6 +186,7 @@ class Supervisor:
         times_s = sensing.since_command(t), until - since, sensing.lag_s
         pressing = contact.bound, 0.0 if self.stopping else contact.allowed
         self._filter.speed_share[0] = contact.speed_share
+        self.monitors.motors.wanted[:] = effort
         efforts = effort, self.efforts.last, sensing.in_force(since, until)
         effort, self._commanding = self._filter.limit(*efforts, times_s, *pressing), True
         self.efforts.record(t, effort)

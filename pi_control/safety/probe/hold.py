@@ -29,7 +29,7 @@ class Hold:
         observer, self._sensing = sensing.observer, sensing
         self._full, self._speed, self._reach = full, speed, reach
         self.mass = observer.body.mass_matrix(observer.q)
-        self._apparent = 1.0 / np.linalg.inv(self.mass).diagonal()  # with the other joints free
+        self.apparent = 1.0 / np.linalg.inv(self.mass).diagonal()  # with the other joints free
         by_axis = observer.body.weight_by_axis(observer.q, observer.model.parameters)
         heaviest = _MOST_WEIGHT * np.linalg.norm(by_axis, axis=0).max()
         self._enough = np.minimum(heaviest + 0.1 * full, full)
@@ -70,8 +70,11 @@ class Hold:
         gained = -gains @ (damping / 4.0 * dt * error * (error * v >= 0.0))
         load[:] = np.clip(weight + load + gained, -self._full, self._full) - weight
         effort = weight + load + holding
-        fails = (effort * np.sign(-v) > self._enough) & (np.abs(v) > _SLOWING * self._failing_at)
-        self._failing_at = np.where(fails & (self.failing_s > 0.0), self._failing_at, np.abs(v))
+        tried = effort * np.sign(-v) > self._enough
+        self._failing_at = np.where(
+            tried & (self._failing_at > 0.0), self._failing_at, np.abs(v) * tried
+        )
+        fails = tried & (np.abs(v) > _SLOWING * self._failing_at)
         self.failing_s = (self.failing_s + dt) * fails
         return effort
 
@@ -81,7 +84,7 @@ class Hold:
         fails &= error * self._errors > _SLOWING * self._errors**2
         fails &= np.abs(estimate.efforts[0]) < 0.95 * self._full
         growth = np.where(np.abs(v) > 2.0 * self._speed, 3.0, 2.0)
-        boosted = growth * np.maximum(self.boost, self.rotor) + self._apparent
+        boosted = growth * np.maximum(self.boost, self.rotor) + self.apparent
         # A link may weigh next to nothing beside its rotor, so small gains grow faster.
         boosted = np.maximum(boosted, np.minimum(growth * boosted, self._full / _QUICKEST_DRIVE))
         self.boost = np.minimum(np.where(fails, boosted, _FADING * self.boost), self._most)

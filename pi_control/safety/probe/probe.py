@@ -51,7 +51,7 @@ class Probe:
         sign[self.origin - robot.min_position < 2.0 * reach] = 1.0
         self._middle = self.origin + 0.5 * STROKE_S * sign * pace
         self._hold = Hold(sensing, self._full, self._speed, reach)
-        self._pulses = Pulses(self._full, self._hold.mass.diagonal(), pace, sign, size)
+        self._pulses = Pulses(self._full, self._hold.apparent, pace, sign, size)
         self._weight, self._pushes = observer.gravity_torque(), 0.0 * pace
         payloads = likely_payloads(frame, observer.body, observer.model)
         coupling = wrist_load(observer.body, payloads, self.origin)
@@ -159,10 +159,6 @@ class Probe:
                 self._challenged, self._before = [j, source], self.record.since(j, source, -1)
                 self._challenged_until = self._time + _CHALLENGE_LAGS * self._sensing.lag_s
                 return
-            if self.record.ignores(j):
-                self._condemn(j, self.record.other_source(j, lenient=True))
-                self._monitors.motors.cut[self._motor_of[j]] = 1.0
-                raise FaultError(self._runaway(j))
 
     def _condemn(self, j: int, source: int | None) -> None:
         if source is not None:

@@ -132,18 +132,6 @@ class ProbeRecord:
                 break
         return least
 
-    def ignores(self, j: int) -> bool:
-        """Whether joint j has slid on regardless while its command changed a lot."""
-        if (
-            not self.knows(j)
-            or (rows := self.windows.slides[:, j]).sum() < 3 * self.windows.overlap
-        ):
-            return False
-        # Sliding back and forth is an answer, if a strange one.
-        one_way = np.ptp(np.sign(self.windows.v[rows, j])) == 0.0
-        tried = np.ptp(self.windows.efforts[1, rows, j]) > _TELLING * self._full[j]
-        return bool(one_way and tried and self._own_miss(j) > _BETTER * _CONVINCING)
-
     def _obeys(self, j: int, rival: int) -> bool:
         """Whether joint j follows its own command well, and better than the `rival`'s."""
         return self.knows(j) and self._own_miss(j) < min(
