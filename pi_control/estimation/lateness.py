@@ -27,26 +27,31 @@ class Lateness:
     def __init__(self, estimate: Estimate, efforts: EffortLog, max_effort: Array) -> None:
         self._estimate, self._efforts, self._max_effort = estimate, efforts, max_effort
         self._smoothed = np.zeros((2, len(_CANDIDATES_S), len(max_effort)))
-        self._errors = np.zeros(len(_CANDIDATES_S))
+        # Recent means: of the squared error of each, of that error times a payload's torque, and
+        # of that torque squared. And the error that is left beside the likeliest payload.
+        self._moments, self._errors = (
+            np.zeros((3, len(_CANDIDATES_S))),
+            np.zeros(len(_CANDIDATES_S)),
+        )
         self.late_s, self._best = 0.0, 0  # beyond the delay that is known
         self.spread_s = _SPREADS_S[0]
         self.reset()
 
     def reset(self) -> None:
-        self._smoothed[:], self._errors[:] = math.nan, 0.0
+        self._smoothed[:], self._moments[:] = math.nan, 0.0
 
     def assume(self, late_s: float) -> None:
         """Begin from a delay that was measured otherwise."""
         self._best = int(np.argmin(np.abs(_CANDIDATES_S - late_s)))
         self.late_s = float(_CANDIDATES_S[self._best])
-        self._errors[:], self._errors[self._best] = _ASSUMED_ERROR**2, 0.0
+        self._moments[0], self._moments[:, self._best] = _ASSUMED_ERROR**2, 0.0
 
     def watch(self, sent_at: float, dt: float, added: Array) -> None:
         """Call after each sample, with the time at which the command that acts then was sent.
 
         `added` (m,) is the effort that has acted beside our commands.
         """
-        state = self._smoothed, self._errors, self._best
+        state = self._smoothed, self._moments, self._errors, self._best
         self._best = _compare(
             self._estimate, self._efforts.rows, self._max_effort, added, sent_at, dt, *state
         )
@@ -64,6 +69,7 @@ def _compare(
     t: float,
     dt: float,
     smoothed: Array,
+    moments: Array,
     errors: Array,
     best: int,
 ) -> int:
@@ -71,15 +77,18 @@ def _compare(
     for d in range(len(errors)):
         mean_effort(log, t - dt - _CANDIDATES_S[d], t - _CANDIDATES_S[d], effort)
         add_scaled(1.0, added, effort, len(effort))
-        error = 0.0
+        error = cross = payload = 0.0
         for i, j in enumerate(estimate.actuated):
             if math.isnan(smoothed[0, d, i]):
                 smoothed[0, d, i] = smoothed[1, d, i] = effort[i]
             smoothed[0, d, i] += share * (effort[i] - smoothed[0, d, i])
             smoothed[1, d, i] += share * (smoothed[0, d, i] - smoothed[1, d, i])
             delivered = estimate.efforts[1, j] - estimate.state[2, j] + estimate.load[j]
-            error += ((delivered - smoothed[1, d, i]) / full[i]) ** 2
-        errors[d] -= math.expm1(-dt / _MEMORY_S) * (error - errors[d])
+            miss, weight = (delivered - smoothed[1, d, i]) / full[i], estimate.payload[j] / full[i]
+            error, cross, payload = error + miss**2, cross + miss * weight, payload + weight**2
+        for k, value in enumerate((error, cross, payload)):
+            moments[k, d] -= math.expm1(-dt / _MEMORY_S) * (value - moments[k, d])
+        errors[d] = moments[0, d] - moments[1, d] ** 2 / (moments[2, d] + 1e-18)
     least = best
     for d in range(len(errors) - 1):
         least = d if errors[d] < errors[least] else least

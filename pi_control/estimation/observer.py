@@ -48,6 +48,7 @@ class Estimate(Struct):
     unread: Array  # 1 there, and where a noisy reading has just repeated itself
     held: Array  # 1 where the residual is more than that friction explains
     load: Array  # the part of the residual that is expected to stay
+    payload: Array  # the torque that each further kg at the end effector would take
     efforts: Array  # (2, n) the effort after the first pole and the second, as the residual is
     acceleration: Array  # likewise smoothed
     smoothing: Array  # (2, n) for that: the last speed, and the acceleration after the first pole
@@ -59,7 +60,7 @@ class Estimate(Struct):
 class DisturbanceObserver:
     def __init__(self, robot: Robot, model: VerifiedModel) -> None:
         self._robot, self.body, n = robot, RigidBody(robot), len(robot.joints)
-        shapes = n, n, n, (3, n), (3, n), n, n, n, n, n, n, (2, n), n, (2, n), n, (n, n), n
+        shapes = n, n, n, (3, n), (3, n), n, n, n, n, n, n, n, (2, n), n, (2, n), n, (n, n), n
         self.estimate = Estimate(self.body.exchange, robot.actuated, *zeros(*shapes))
         self.q, self.v, self.residual = self.estimate.state
         self._rest, self.time = np.zeros(n), math.nan

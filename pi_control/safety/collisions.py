@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from pi_control.dynamics.basis import FRICTION_SPEED
 from pi_control.estimation.observer import POLE_S, DisturbanceObserver, Estimate
 from pi_control.numerics.compiled import Array, kernel
 from pi_control.numerics.linalg import clip, copy_vector, dot, invert
@@ -20,6 +21,7 @@ FAULT_SHARE = 0.7  # of `max_contact_force`, which leaves room for the time to r
 _OUTSIDE_SHARE = 0.15  # of it: a smaller force cannot be told from the model's error
 _LEVER_M = 0.15  # from the end effector, at which a force or a payload may act
 _UNMODELLED, _FRICTION_ERROR = 0.3, 0.5  # of full effort, times the model's error; of friction
+_INERTIA_ERROR = 0.25  # at least: gentle motion verifies the weights, but hardly the inertia
 _NOISE_MULTIPLE, _NOISE_MEMORY_S = 6.0, 0.3
 _LOAD_MEMORY_S, _CALM = 0.15, 3.0  # s; rad/s² or m/s²
 _ERROR_MEMORY_S = 0.06  # for as long as the residual may still show an error
@@ -59,7 +61,7 @@ class ContactMonitor:
         self.level = self.outside_level = 0.0  # over 1: a collision; a force that is no payload
         self.bound = np.zeros(len(self.torque))  # the torque of the last contact, at level 1
         self.allowed, self._memory_s = _MOST_LEVEL, 0.0  # the level up to which to press on it
-        self.shows_payload = False  # that the model lacks, or no longer has
+        self.shows_payload, self.payload_kg = False, 0.0  # that the model lacks, or no longer has
         self.force_level = 0.0  # the first, or the force at the end effector if that shows more
         self.torque[:] = 0.0
         self.steady = self._observer.estimate.load.copy()  # the recent residual
@@ -83,9 +85,11 @@ class ContactMonitor:
         )
         down = model.gravity / _G if model.gravity.any() else self._down
         seen = observer.residual, self.error, self.jacobian, tool, down
-        self.level, self.outside_level, force_level, self.shows_payload = _explain(
-            *seen, max_force_n, self.torque
+        self.level, self.outside_level, force_level, mass_kg = _explain(
+            *seen, max_force_n, self.torque, estimate.payload
         )
+        self.shows_payload = bool(mass_kg)
+        self.payload_kg = mass_kg or self.payload_kg * math.exp(-dt / _LOAD_MEMORY_S)
         self.force_level = max(self.level, force_level * (self.level > 0.4))
         self.steady -= math.expm1(-dt / _LOAD_MEMORY_S) * (observer.residual - self.steady)
         if self.outside_level < 1.0:
@@ -162,6 +166,7 @@ def _bound_error(
     noise: Array,
     error: Array,
 ) -> None:
+    inertial_share = max(share, _INERTIA_ERROR)
     for j in range(len(error)):
         residual, (early, late) = estimate.state[2, j], estimate.efforts[:, j]
         step = residual - noise[0, j]
@@ -178,9 +183,15 @@ def _bound_error(
             swing = dot(estimate.inverse_mass[k], estimate.state[2], len(error))
             swing -= dot(estimate.inverse_mass[k], steady, len(error))
             swing = (1.0 - 1.0 / softening[k]) * abs(swing)
-            error[j] += abs(mass[estimate.body.order[j], own]) * (share * abs(a[k]) + swing)
+            error[j] += abs(mass[estimate.body.order[j], own]) * (
+                inertial_share * abs(a[k]) + swing
+            )
         # A mistimed command also mistimes the reversal of friction.
-        error[j] += clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0) * estimate.coulomb[j]
+        # And a joint that sticks may bear anything from its friction one way to that the other way.
+        doubt = clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0)
+        error[j] += (
+            doubt if abs(estimate.state[1, j]) > FRICTION_SPEED else 2.0
+        ) * estimate.coulomb[j]
         error[j] += abs(early - late) * timing_s / POLE_S
         error[j] = max(error[j], past)
 
@@ -213,13 +224,15 @@ def _explain(
     down: Array,
     max_force: float,
     contact: Array,
-) -> tuple[float, float, float, bool]:
+    payload: Array,
+) -> tuple[float, float, float, float]:
     """The levels of a collision, a force from outside, and a force at the end effector; and
-    whether a payload has changed. Fills in the `contact`'s torque.
+    the kg of a payload that has clearly changed, or 0. Fills in the torque of the `contact`, and
+    that of each kg of `payload`.
     """
     n, limit = len(residual), FAULT_SHARE * max_force
-    precision, rows = stack_matrix(n, n), stack_matrix(3, n)
-    inertial, payload, rest = rows[0], rows[1], rows[2]  # the first two for each kg
+    precision, rows = stack_matrix(n, n), stack_matrix(2, n)
+    inertial, rest = rows[0], rows[1]  # the first for each kg
     for j in range(n):
         inertial[j] = payload[j] = 0.0
         for k in range(3):
@@ -245,4 +258,4 @@ def _explain(
     _precision(error, jacobian, _WIDE * limit, _LEVER_M * limit, precision)
     for k in range(3):
         force += (_WIDE**2 * limit * _product(jacobian[k], precision, contact)) ** 2
-    return math.sqrt(collision), math.sqrt(outside), math.sqrt(force), is_payload
+    return math.sqrt(collision), math.sqrt(outside), math.sqrt(force), mass * is_payload

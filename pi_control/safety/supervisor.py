@@ -21,6 +21,7 @@ from pi_control.safety.stop import Stop
 from pi_control.settings.controller import Settings
 
 _INERTIA_MARGIN = 1.3  # by which the planner's inertia may exceed the verified one, at full gain
+_LIGHTEST_SHARE = 0.3  # of its inertia, that a joint keeps when a payload is put down
 _PLANNERS_LAG_S = 0.015  # an unknown delay at which the planner's gains are halved
 _GENTLEST = 3.0  # times slower, for a low `max_contact_force`
 _REVIEW_S = 0.2  # for which a probe that has failed goes on listening
@@ -116,7 +117,10 @@ class Supervisor:
         )
         # To jolt one joint is to jolt each that must balance its inertia.
         coupled = np.abs(mass_matrix) / np.outer(root, root) * (self.monitors.softening - 1.0)
-        heavy = np.maximum(mass_matrix.diagonal() / (_INERTIA_MARGIN * verified), 1.0)
+        contact = self.monitors.contact
+        carried = contact.payload_kg * (contact.jacobian[:3] ** 2).sum(axis=0)
+        likely = np.maximum(verified + carried, _LIGHTEST_SHARE * verified)
+        heavy = np.maximum(mass_matrix.diagonal() / (_INERTIA_MARGIN * likely), 1.0) ** 2
         late = 1.0 + max(self.sensing.delay_s - delay_s - USUAL_DELAY_S, 0.0) / _PLANNERS_LAG_S
         # The force of an impact grows with the root of the gains.
         gentle = min(max(self._default_force / self.max_contact_force, 1.0), _GENTLEST) ** 2
