@@ -99,7 +99,7 @@ class ControlLoop:
         if supervisor.fault:
             self.stop(supervisor.fault)
         elif believed and not supervisor.stopping:
-            self._learner.payload_seen = supervisor.monitors.contact.shows_payload
+            self._learner.payload_seen = bool(supervisor.monitors.contact.payload_kg)
             if added is not None and supervisor.checks.dt:
                 effort = self._pipeline.in_force(self._pipeline.time, t) + added
             self._estimate(effort, "probe" if supervisor.probe else supervisor.monitors.unlearnable)

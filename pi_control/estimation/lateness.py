@@ -34,7 +34,10 @@ class Lateness:
             np.zeros(len(_CANDIDATES_S)),
         )
         self.late_s, self._best = 0.0, 0  # beyond the delay that is known
-        self.spread_s = _SPREADS_S[0]
+        self.spread_s, self.payload_changes = (
+            _SPREADS_S[0],
+            False,
+        )  # more inertia looks like a delay
         self.reset()
 
     def reset(self) -> None:
@@ -52,9 +55,10 @@ class Lateness:
         `added` (m,) is the effort that has acted beside our commands.
         """
         state = self._smoothed, self._moments, self._errors, self._best
-        self._best = _compare(
+        best = _compare(
             self._estimate, self._efforts.rows, self._max_effort, added, sent_at, dt, *state
         )
+        self._best = min(best, self._best) if self.payload_changes else best
         self.late_s = float(_CANDIDATES_S[self._best])
         if self._errors[-1] > 10.0 * _BETTER * (self._errors[self._best] + _LEAST_ERROR**2):
             self.spread_s = _SPREADS_S[1]

@@ -25,6 +25,7 @@ from pi_control.robot.robot import Robot
 
 POLE_S = 0.01  # the time constant of each pole
 _POSITION_POLE_S = 0.015  # where there is no velocity, so that noise is differenced twice
+_LEAST_SHARE, _POSES, _MOST_PADDINGS = 0.1, 10, 16  # of the first model's inertia, in so many poses
 _MAX_STEP_S = 0.02
 RESTING_S = 0.05  # in which friction takes over the residual of a joint that sticks
 _STUCK = 1e6  # N·m or N: the friction of a joint of which nothing is known
@@ -40,6 +41,8 @@ class Estimate(Struct):
     coulomb: Array
     viscous: Array
     unknown_rotor: Array
+    least_inertia: Array  # that a joint can have with all others free
+    padding: Array  # the rotor inertia that it takes to keep to that, at this pose
     state: Array  # (3, n) q, v and the residual
     sceptic: Array  # (3, n) likewise, if a position that repeats were a frozen encoder
     stiction: Array  # the sceptic's friction, where a healthy encoder may repeat itself
@@ -60,11 +63,17 @@ class Estimate(Struct):
 class DisturbanceObserver:
     def __init__(self, robot: Robot, model: VerifiedModel) -> None:
         self._robot, self.body, n = robot, RigidBody(robot), len(robot.joints)
-        shapes = n, n, n, (3, n), (3, n), n, n, n, n, n, n, n, (2, n), n, (2, n), n, (n, n), n
+        shapes = n, n, n, n, n, (3, n), (3, n), n, n, n, n, n, n, n, (2, n), n, (2, n), n, (n, n), n
         self.estimate = Estimate(self.body.exchange, robot.actuated, *zeros(*shapes))
         self.q, self.v, self.residual = self.estimate.state
         self._rest, self.time = np.zeros(n), math.nan
         self._install(model)
+        poses = [
+            self.body.mass_matrix(q) + np.diag(model.unknown_rotor * 1e-6)
+            for q in robot.sample_positions(_POSES)
+        ]
+        lightest = 1.0 / np.linalg.inv(poses).diagonal(axis1=1, axis2=2).max(axis=0)
+        self.estimate.least_inertia[:] = _LEAST_SHARE * lightest
 
     def _install(self, model: VerifiedModel) -> None:
         self.model, estimate, robot = model, self.estimate, self._robot
@@ -120,12 +129,24 @@ def _ask(estimate: Estimate, dt: float) -> None:
 @kernel
 def _read(estimate: Estimate, dt: float) -> None:
     body, n = estimate.body, len(estimate.bias)
-    for i in range(n):
-        estimate.bias[i] = body.torque[body.order[i]]
-        for j in range(n):
-            estimate.inverse_mass[i, j] = body.mass[body.order[i], body.order[j]]
-        estimate.inverse_mass[i, i] += estimate.unknown_rotor[i] + 0.5 * dt * estimate.viscous[i]
-    invert(estimate.inverse_mass)
+    inverse_mass, share = estimate.inverse_mass, 0.0
+    # A learned mass matrix was valid where it was verified, but need not be so here.
+    for _ in range(_MOST_PADDINGS):
+        for i in range(n):
+            estimate.bias[i], estimate.padding[i] = (
+                body.torque[body.order[i]],
+                share * estimate.least_inertia[i],
+            )
+            for j in range(n):
+                inverse_mass[i, j] = body.mass[body.order[i], body.order[j]]
+            inverse_mass[i, i] += estimate.unknown_rotor[i] + estimate.padding[i]
+            inverse_mass[i, i] += 0.5 * dt * estimate.viscous[i]
+        valid = invert(inverse_mass) > 0.0
+        for i in range(n):
+            valid = valid and inverse_mass[i, i] * estimate.least_inertia[i] <= 1.0
+        if valid:
+            return
+        share = 2.0 * share + 1.0
 
 
 @kernel

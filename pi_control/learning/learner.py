@@ -169,6 +169,8 @@ class Learner:
                 others = [*self._earlier[:k], *self._earlier[k + 1 :], self.snapshot()]
                 self.restore(earlier)
                 self._earlier = others
+                if self.verification.verified:  # it too was frozen, and has predicted fresh motion
+                    self.verification.verified = dataclasses.replace(earlier.copy(), verified=True)
                 self.detector.restart(settled=True)
                 return True
         return False

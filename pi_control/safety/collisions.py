@@ -61,7 +61,7 @@ class ContactMonitor:
         self.level = self.outside_level = 0.0  # over 1: a collision; a force that is no payload
         self.bound = np.zeros(len(self.torque))  # the torque of the last contact, at level 1
         self.allowed, self._memory_s = _MOST_LEVEL, 0.0  # the level up to which to press on it
-        self.shows_payload, self.payload_kg = False, 0.0  # that the model lacks, or no longer has
+        self.payload_kg = self._payload_age_s = 0.0  # that the model lacks, or no longer has
         self.force_level = 0.0  # the first, or the force at the end effector if that shows more
         self.torque[:] = 0.0
         self.steady = self._observer.estimate.load.copy()  # the recent residual
@@ -88,8 +88,8 @@ class ContactMonitor:
         self.level, self.outside_level, force_level, mass_kg = _explain(
             *seen, max_force_n, self.torque, estimate.payload
         )
-        self.shows_payload = bool(mass_kg)
-        self.payload_kg = mass_kg or self.payload_kg * math.exp(-dt / _LOAD_MEMORY_S)
+        self._payload_age_s = 0.0 if mass_kg else self._payload_age_s + dt
+        self.payload_kg = (mass_kg or self.payload_kg) * (self._payload_age_s < _LOAD_MEMORY_S)
         self.force_level = max(self.level, force_level * (self.level > 0.4))
         self.steady -= math.expm1(-dt / _LOAD_MEMORY_S) * (observer.residual - self.steady)
         if self.outside_level < 1.0:

@@ -44,11 +44,14 @@ class Monitors:
         self.unlearnable, self.went_blind = "", False
         np.maximum(self.softening, model.elasticity, out=self.softening)
         jitter = sensing.checks.readings.jitter[1]
-        if self._is_arm and self._oscillation.watch(dt, sensing.v, jitter, not tried):
+        # A new payload swings a joint too, and lower gains would not help.
+        swings = self._is_arm and contact.payload_kg <= 0.0
+        if swings and self._oscillation.watch(dt, sensing.v, jitter, not tried):
             self.unlearnable = "oscillation"
         if self._is_arm and tried:
             timing_s = sensing.lateness.spread_s + 0.5 * sensing.lateness.late_s
             contact.watch(dt, max_force_n, timing_s, self.softening)
+        sensing.lateness.payload_changes = contact.payload_kg > 0.0
         if pushed := contact.outside_level > 1.0:
             self.unlearnable = "external force"
         contact.remember(dt, pushed and expected)

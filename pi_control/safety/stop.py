@@ -30,12 +30,17 @@ class Stop:
     """A rig that supports itself is braked, then gets exactly zero. Any other is held for ever."""
 
     def __init__(
-        self, robot: Robot, sensing: Sensing, monitors: Monitors, supports_itself: bool
+        self,
+        robot: Robot,
+        sensing: Sensing,
+        monitors: Monitors,
+        softening: Array,
+        supports_itself: bool,
     ) -> None:
         observer, contact, motors = sensing.observer, monitors.contact, robot.actuated
         self._robot, self._sensing, self._observer = robot, sensing, observer
         self._contact, self._mean_v = contact, sensing.v.copy()
-        self._softening, self._cut = monitors.softening, monitors.motors.cut
+        self._softening, self._cut = softening, monitors.motors.cut
         self._load = observer.estimate.load.copy()
         spare = observer.estimate.coulomb[motors] + _NEGLIGIBLE_LOAD * robot.max_effort
         # An arm that floats does not carry a payload by itself.
@@ -63,7 +68,10 @@ class Stop:
         if math.isnan(self._began):
             self._began = self._moving_at = self._time = t
         observer, motors, dt = self._observer, self._robot.actuated, max(t - self._time, 0.0)
-        self._time, mass = t, observer.body.mass_matrix(observer.q)
+        self._time, mass = (
+            t,
+            observer.body.mass_matrix(observer.q) + np.diag(observer.estimate.padding),
+        )
         damping = min(_DAMPING / lag_s, _MOST_DAMPING_PER_S[not self.holds]) / self._softening
         driven = np.ones(len(v))
         driven[motors] -= self._cut  # the others do not chase a joint whose motor is off

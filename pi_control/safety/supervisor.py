@@ -9,21 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pi_control.dynamics.verified import VerifiedModel, is_arm, untried_model
-from pi_control.estimation.sensing import USUAL_DELAY_S, Sensing
+from pi_control.estimation.sensing import Sensing
 from pi_control.numerics.compiled import Array
 from pi_control.robot.kinematics import Frame
 from pi_control.robot.robot import Robot
 from pi_control.safety.collisions import default_contact_force
 from pi_control.safety.filter import SafetyFilter
+from pi_control.safety.gains import GainBounds
 from pi_control.safety.monitors import Monitors
 from pi_control.safety.probe.probe import Probe
 from pi_control.safety.stop import Stop
 from pi_control.settings.controller import Settings
 
-_INERTIA_MARGIN = 1.3  # by which the planner's inertia may exceed the verified one, at full gain
-_LIGHTEST_SHARE = 0.3  # of its inertia, that a joint keeps when a payload is put down
-_PLANNERS_LAG_S = 0.015  # an unknown delay at which the planner's gains are halved
-_GENTLEST = 3.0  # times slower, for a low `max_contact_force`
 _REVIEW_S = 0.2  # for which a probe that has failed goes on listening
 _ABSURD = 1e9  # any state or torque
 _STILL = 0.1  # rad/s or m/s, under which a probe may begin
@@ -49,8 +46,9 @@ class Supervisor:
         self.sensing = sensing = Sensing(robot, self.untried, *timing)
         self.checks, self.efforts, self.observer = sensing.checks, sensing.efforts, sensing.observer
         self.monitors = monitors = Monitors(robot, settings, self._frame, sensing)
+        self._gains = GainBounds(robot, sensing, monitors.softening)
         self._filter = SafetyFilter(
-            robot, self.observer.estimate, monitors.motors, monitors.softening, self.is_arm
+            robot, self.observer.estimate, monitors.motors, self._gains.lags, self.is_arm
         )
         self._distrusted = False
         self.reset(self.efforts.last)
@@ -111,20 +109,9 @@ class Supervisor:
 
     def planner_softening(self, mass_matrix: Array, delay_s: float) -> Array:
         """(n,) by which a planner with these ideas of inertia and delay must lower its gains."""
-        verified, root = (
-            self.observer.body.mass_matrix(self.observer.q).diagonal(),
-            mass_matrix.diagonal() ** 0.5,
+        return self._gains.softening(
+            mass_matrix, delay_s, self.max_contact_force / self._default_force
         )
-        # To jolt one joint is to jolt each that must balance its inertia.
-        coupled = np.abs(mass_matrix) / np.outer(root, root) * (self.monitors.softening - 1.0)
-        contact = self.monitors.contact
-        carried = contact.payload_kg * (contact.jacobian[:3] ** 2).sum(axis=0)
-        likely = np.maximum(verified + carried, _LIGHTEST_SHARE * verified)
-        heavy = np.maximum(mass_matrix.diagonal() / (_INERTIA_MARGIN * likely), 1.0) ** 2
-        late = 1.0 + max(self.sensing.delay_s - delay_s - USUAL_DELAY_S, 0.0) / _PLANNERS_LAG_S
-        # The force of an impact grows with the root of the gains.
-        gentle = min(max(self._default_force / self.max_contact_force, 1.0), _GENTLEST) ** 2
-        return np.maximum((1.0 + coupled.max(axis=1)) * heavy * late, gentle)
 
     def sense(
         self, t: float, raw: Array, applied: Array | None = None, added: Array | None = None
@@ -185,6 +172,7 @@ class Supervisor:
     def limit(self, t: float, effort: Array) -> Command:
         """The safety filter. What it returns is taken to be sent at t."""
         self._coast(t)
+        self._gains.update()
         sensing, since, contact = self.sensing, self.observer.time, self.monitors.contact
         until = max(t + sensing.delay_s, since + 1e-6)
         times_s = sensing.since_command(t), until - since, sensing.lag_s
@@ -237,7 +225,10 @@ class Supervisor:
         return self._brake(self.stopping, t, last)
 
     def _new_stop(self) -> Stop:
-        return Stop(self.robot, self.sensing, self.monitors, self.supports_itself)
+        if self.is_arm:
+            self._gains.look()
+        self._gains.update()
+        return Stop(self.robot, self.sensing, self.monitors, self._gains.lags, self.supports_itself)
 
     def _brake(self, stop: Stop, t: float, last: bool = False) -> Command:
         self._coast(t)
