@@ -88,12 +88,17 @@ class Probe:
         if hold.failing_s.max() > _FAILING_S + 2.0 * lag_s or (strokes > runaway).any():
             self._give_up(strokes)
         self._challenge(too_fast | (strokes > 2.0) | (hold.boost > hold.mass.diagonal()))
+        if self._challenged:
+            self._monitors.motors.on_trial[self._motor_of[self._challenged]] = 1.0
+            effort = self._sensing.efforts.last[self._motor_of]
+            effort[self._challenged] = self._weight[self._challenged]
+            return effort[self._robot.actuated]
         effort = hold.effort(t, dt, strayed, self._monitors.softening)
         if too_fast.any() or hold.failing_s.any():
             if self._pushes.any():
                 self._pushes = 0.0 * v
                 self._pulses.ease()
-        elif not self._challenged:
+        else:
             clear = np.minimum(
                 _NOISE_MULTIPLE * self._sensing.checks.readings.jitter[1], self._speed
             )
@@ -101,10 +106,6 @@ class Probe:
         effort += self._pushes
         if (self._unmoved() & (self._pulses.refusals >= 2)).any():
             raise FaultError(silence(self._robot, self._unmoved()[self._robot.actuated]))
-        self._monitors.motors.on_trial[self._motor_of[self._challenged]] = 1.0
-        if self._challenged:
-            effort = self._sensing.efforts.last[self._motor_of]
-            effort[self._challenged] = self._weight[self._challenged]
         return effort[self._robot.actuated]
 
     def result(self) -> VerifiedModel:

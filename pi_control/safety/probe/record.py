@@ -150,8 +150,9 @@ class ProbeRecord:
         return int(np.argmin(misses)) if misses.min() < np.inf else None
 
     def _coupling(self, j: int) -> float:
-        """By how much a payload's torque may have changed, as the end effector was moved."""
+        """By how much a payload's torque may have changed, as other joints moved it."""
         q, _, a = (each[self.windows.slides[:, j]] for each in self.windows[:3])
+        a[:, j] = 0.0  # that only adds to its inertia
         change = np.linalg.norm(np.ptp(a @ self._jacobian.T, axis=0)) / _G + np.ptp(q[:, j])
         return float(min(self._payload[j] * change, _TELLING * self._full[j]))
 
