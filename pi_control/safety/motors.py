@@ -13,7 +13,7 @@ _STALL_EFFORT, _STALL_TRAVEL = 0.95, 0.02  # of the limit; rad or m
 _ANSWER = 0.003  # rad or m, beyond the noise, that show a motor to be connected
 UNPROVEN_EFFORT = 0.42  # of the limit, beyond holding, until then: enough for any friction
 _MAX_UNANSWERED_S = 0.5
-_MISWIRED_S, _MISMATCH, _GROWTH = 0.03, 0.4, 1.5
+_MISWIRED_S, _MISMATCH, _GROWTH = 0.01, 0.4, 1.5
 _TRIAL_S = 0.05  # without effort, in which a miswired motor's residual fades
 _BRISK = 0.3  # rad/s or m/s: a motor that gets so fast as the model says is wired rightly
 _LEAST_EFFORT = 0.03  # of the limit, beyond friction, from which its effect can be judged
@@ -148,17 +148,22 @@ def _miswired(
             estimate.state[2, j]
         ) < _MISMATCH * abs(own):
             proven[i] = 1.0
-        if abs(estimate.state[1, j]) > _BRISK and abs(estimate.state[2, j]) < error[j]:
+        brisk = abs(estimate.state[1, j]) > _BRISK and abs(own) > 0.5 * estimate.coulomb[j]
+        if brisk and abs(estimate.state[2, j]) < min(error[j], abs(own)):
             proven[i] = 1.0
         if 0.0 < cut_s[i] < _TRIAL_S <= cut_s[i] + dt:
             cut[i] = abs(estimate.state[2, j]) < _MISMATCH * residual_then[i]
             found = m * i + int(doubt[3, i]) if cut[i] and found < 0 else found
         cut_s[i] += dt * (cut_s[i] > 0.0)
+        # Before its first motion, miswiring is likelier than a force that mimics it.
+        least, doubt_of_model = (
+            (least, 2.0 * error[j]) if proven[i] else (0.1 * least + estimate.coulomb[j], 0.0)
+        )
         for k in range(0 if cut[i] or cut_s[i] or (proven[i] and not stopping) else m):
             command = -own if k == i else estimate.efforts[1, estimate.actuated[k]]
             follows = abs(delivered - command) < _MISMATCH * min(abs(command), abs(own - command))
             distinct = abs(command) > least and abs(own - command) > max(
-                0.8 * abs(own), 2 * error[j]
+                0.8 * abs(own), doubt_of_model
             )
             if not (follows and distinct and abs(estimate.state[1, j]) > 0.05):
                 runs[i, k, 0] = 0.0
