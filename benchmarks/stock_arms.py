@@ -24,6 +24,7 @@ def _numbered(prefix: str, count: int) -> list[str]:
 
 _UR = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]
 _SO = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll"]
+_BAXTER = [f"left_{name}" for name in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
 # fmt: off
 _Z1 = _arm("z1_description/urdf/z1.urdf", _numbered("joint", 6), "gripperStator",
            (0.0, 1.4, -1.2, 0.0, 0.0, 0.0), 2.0, (0.04, 0.01), (0.5, 0.2), (0.1, 0.1))
@@ -40,5 +41,12 @@ ARMS = {
                   (0.0, -0.2, 0.0, 1.2, 0.0, 1.2, 0.0), 3.5, (0.5, 0.1), (2.0, 0.5), (1.0, 0.3)),
     "UR5": _arm("ur_description/urdf/ur5_robot.urdf", [f"{name}_joint" for name in _UR], "tool0",
                 (0.0, -1.3, 1.5, -1.6, -1.5, 0.0), 5.0, (2.0, 0.2), (8.0, 1.5), (4.0, 0.5)),
+    "Baxter": _arm("baxter_description/urdf/baxter.urdf", _BAXTER, "left_gripper",
+                   (0.0, -0.55, 0.0, 1.3, 0.0, 0.8, 0.0), 2.2, (0.3, 0.05), (1.5, 0.3), (1.0, 0.2)),
+    "Jaco 2": _arm("kinova_description/robots/kinova.urdf", _numbered("j2s6s200_joint_", 6),
+                   "j2s6s200_end_effector", (0.0, 2.9, 1.3, -2.0, 1.6, 0.5), 1.6,
+                   (0.8, 0.2), (3.0, 1.0), (3.0, 1.0)),
 }
 # fmt: on
+# Springs carry its shoulder, which the plant lacks. So that motor is given their strength too.
+ARMS["Baxter"].parameters["joint"] = {"left_s1": {"max_effort": 100.0}}

@@ -50,6 +50,7 @@ def test_a_term_on_effort_sees_the_effort_that_is_sent():
         loop.controller.add_cost("gentle", lambda q, v, u: 10.0 * (u - u.clip(-1.0, 1.0)))
         peaks.append(np.abs(loop.run(1.0).efforts).max())
     assert np.median(peaks) < 1.3 < 0.5 * free
+    assert max(peaks) < 1.4
 
 
 def test_terms_outlive_tune_reset_and_load(tmp_path):

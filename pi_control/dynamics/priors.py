@@ -140,8 +140,8 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
 
 
 def measured_prior(prior: Prior, robot: Robot, q: Array, measured: VerifiedModel) -> Prior:
-    """With what a probe at q has measured; but it was too slow to show viscous friction."""
-    parameters, friction = measured.parameters, np.append(measured.coulomb, np.zeros(len(q)))
+    """With what a probe at q has measured. It was too slow to make viscous friction certain."""
+    parameters, friction = measured.parameters, np.append(measured.coulomb, measured.viscous)
     n, rigid, body = len(q), prior.lift.shape[1], RigidBody(robot)
     body.set_parameters(parameters)
     masses = np.array([body.mass_matrix(pose) for pose in robot.sample_positions(_POSES)])

@@ -18,7 +18,7 @@ from pi_control.numerics.simd import stack_matrix
 _CANDIDATES_S = 1e-3 * np.array([0, 4, 8, 13, 20, 28, 37, 47, 58, 70, 85, 250])
 _SPREADS_S = 0.015, 0.004  # until the effort has jumped, and once its timing has been seen
 _MEMORY_S = 0.1
-_BETTER, _GROWING = 3.0, 1.3  # times less squared error, from which another delay is taken
+_BETTER = 3.0  # times less squared error, from which another delay is taken
 _ASSUMED_ERROR = 0.3  # of full effort, of all other delays, once one has been measured
 _LEAST_ERROR = 0.02  # of full effort
 
@@ -96,10 +96,8 @@ def _compare(
     least = best
     for d in range(len(errors) - 1):
         least = d if errors[d] < errors[least] else least
-    # Friction hides some of a delay at first, so one that was found may grow on less evidence.
-    better = _GROWING if 0 < best < least else _BETTER
     if (
-        errors[best] > better * errors[least] + _LEAST_ERROR**2
+        errors[best] > _BETTER * errors[least] + _LEAST_ERROR**2
         and errors[-1] > _BETTER * errors[least] + _LEAST_ERROR**2
     ):
         return least

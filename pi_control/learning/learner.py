@@ -55,6 +55,7 @@ class Learner:
     def replace(self, state: LearnerState) -> None:
         """Go on from `state`, which becomes ours, as if no other had ever been learned."""
         self.verification.verified = state.copy() if state.verified else None
+        self.verification.baseline = prior_state(state.prior, self._model.max_points)
         self.restore(state)
         self.detector.restart(settled=state.verified)
 

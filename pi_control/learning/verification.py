@@ -20,6 +20,7 @@ class Verification:
     def __init__(self) -> None:
         self.verified: LearnerState | None = None
         self.candidate: LearnerState | None = None
+        self.baseline: LearnerState | None = None  # the prior, which the first must match
         self._windows, self._errors = 0, np.zeros(3)  # the candidate's, the incumbent's, the noise
 
     def begin(self, candidate: LearnerState) -> None:
@@ -30,7 +31,7 @@ class Verification:
         candidate = self.candidate
         assert candidate is not None
         scale = candidate.prior.torque_scale**2
-        for k, state in enumerate([candidate, self.verified or candidate]):
+        for k, state in enumerate([candidate, self.verified or self.baseline or candidate]):
             self._errors[k] += np.mean(score(state.posterior, row).error ** 2 / scale)
         self._errors[2] += np.mean(row.noise_variance / scale)
         self._windows += 1

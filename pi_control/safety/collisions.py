@@ -29,7 +29,6 @@ _WIDE = 3.0  # times the limit: a spread that does not shrink the estimate of a 
 _LEFT_BY_A_PAYLOAD = 0.15  # of the squared residual
 _LIGHTEST = 3.0  # times less inertia than the model's, as when a payload is put down
 _FELT, _FIRMER, _MOST_LEVEL = 0.5, 0.25, 1.1  # levels: from which a force is bounded; step; bound
-_PRESSING = 0.95  # the bound where contact is expected, so that it need not reach a fault's
 _TOUCH_MEMORY_S, _TOUCHING_SPEED = 1.0, 0.2  # s; of the speed limits, for that long
 _G = 9.81
 
@@ -108,9 +107,7 @@ class ContactMonitor:
             self.bound[:] = 0.0
         # The force then grows from what is felt, and never by much at once.
         felt = float(self.steady @ self.bound / (self.bound @ self.bound + 1e-12))
-        self.allowed = (
-            min(max(felt, 0.0) + _FIRMER, _PRESSING) if self._memory_s > 0.0 else _MOST_LEVEL
-        )
+        self.allowed = min(max(felt, 0.0) + _FIRMER, 1.0) if self._memory_s > 0.0 else _MOST_LEVEL
 
     def is_at_the_tool(self) -> bool:
         """Whether one force at the end effector explains the residual."""

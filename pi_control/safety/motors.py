@@ -13,7 +13,8 @@ _STALL_EFFORT, _STALL_TRAVEL = 0.95, 0.02  # of the limit; rad or m
 _ANSWER = 0.003  # rad or m, beyond the noise, that show a motor to be connected
 UNPROVEN_EFFORT = 0.42  # of the limit, beyond holding, until then: enough for any friction
 _MAX_UNANSWERED_S = 0.5
-_MISWIRED_S, _MISMATCH, _GROWTH = 0.01, 0.4, 1.5
+_MISMATCH, _GROWTH = 0.4, 1.5  # of a command that a motor follows; by which it must have grown
+_MISWIRED_S = 0.01, 0.07  # and for how long: once it is proven, longer than a command can be late
 _TRIAL_S = 0.05  # without effort, in which a miswired motor's residual fades
 _BRISK = 0.3  # rad/s or m/s: a motor that gets so fast as the model says is wired rightly
 _LEAST_EFFORT = 0.03  # of the limit, beyond friction, from which its effect can be judged
@@ -170,7 +171,10 @@ def _miswired(
                 continue
             runs[i, k, 1] = min(runs[i, k, 1], abs(command)) if runs[i, k, 0] else abs(command)
             runs[i, k, 0] += dt
-            if runs[i, k, 0] > _MISWIRED_S and abs(command) > _GROWTH * runs[i, k, 1]:
+            if (
+                runs[i, k, 0] > _MISWIRED_S[int(proven[i])]
+                and abs(command) > _GROWTH * runs[i, k, 1]
+            ):
                 for each in (i, k):
                     cut[each], cut_s[each] = 1.0, 1e-9
                     residual_then[each] = abs(estimate.state[2, estimate.actuated[each]])
