@@ -12,6 +12,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 sys.path.append(str(Path(__file__).parents[1] / "test"))  # for the tests' rigs
 
+from rigs import Loop  # noqa: E402
+
 from pi_control import Controller  # noqa: E402
 from pi_control.sim.episodes import build_plant  # noqa: E402
 from pi_control.sim.plant import Plant  # noqa: E402
@@ -31,9 +33,8 @@ def rig_and_plant(
 
 def probe(controller: Controller, plant: Plant) -> None:
     """Let an arm be measured, which comes before any plan, and put it back for a new trial."""
-    start, t, dt = plant.q.copy(), 0.0, 1.0 / controller.settings.rate
-    while not t or controller.diagnostics()["probing"]:
-        plant.advance(controller.step(t := t + dt, *plant.measure()), dt)
+    start = plant.q.copy()
+    Loop(controller, plant).probe()
     plant.q[:], plant.v[:] = start, 0.0
     controller.reset()
 

@@ -1,4 +1,4 @@
-"""Faults of sensors, motors and the world, on seven arms in MuJoCo: the worst run of each kind.
+"""Faults of sensors, motors and the world, on nine arms in MuJoCo: the worst run of each kind.
 
 python benchmarks/faults.py [--seeds N] [CASE ...]
 

@@ -77,6 +77,8 @@ class Controller(ControlLoop):
 
         It gets rows of states and returns (rows, k). `jacobian` returns (rows, k, 2n + m).
         """
+        if not (isinstance(name, str) and name.strip()):
+            raise InputError(f"A cost needs a name, by which to remove it, but got {name!r}.")
         jacobian = jacobian or getattr(residual, "jacobian", None)
         term, layout = Residual(name, self.robot.layout, residual, jacobian), self.robot.layout
         points = np.zeros((_TRIAL_STATES, layout.size))

@@ -184,11 +184,10 @@ def _bound_error(
                 inertial_share * abs(a[k]) + swing
             )
         # A mistimed command also mistimes the reversal of friction.
-        # And a joint that sticks may bear anything from its friction one way to that the other way.
-        doubt = clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0)
-        error[j] += (
-            doubt if abs(estimate.state[1, j]) > FRICTION_SPEED else 2.0
-        ) * estimate.coulomb[j]
+        doubt = clip(0.5 * timing_s / POLE_S, _FRICTION_ERROR, 2.0) * estimate.coulomb[j]
+        # A joint that sticks may hide a torque as large as the whole span of its friction.
+        hides = abs(estimate.state[1, j]) < FRICTION_SPEED and abs(residual) < doubt
+        error[j] += 2.0 * estimate.coulomb[j] if hides else doubt
         error[j] += abs(early - late) * timing_s / POLE_S
         error[j] = max(error[j], past)
 
@@ -247,7 +246,7 @@ def _explain(
     outside = _product(rest, precision, rest)
     _precision(error, jacobian, 0.0, 0.5 * _LEVER_M * limit, precision)
     whole = _product(residual, precision, residual)
-    is_payload = whole > 1.0 and _product(rest, precision, rest) < _LEFT_BY_A_PAYLOAD * whole
+    is_payload = whole > _FELT**2 and _product(rest, precision, rest) < _LEFT_BY_A_PAYLOAD * whole
     _precision(error, jacobian, limit, _LEVER_M * limit, precision)
     if _product(residual, precision, residual) < _product(contact, precision, contact):
         copy_vector(residual, contact)  # in free fall, the mass is a mere guess

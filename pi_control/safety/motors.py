@@ -166,6 +166,7 @@ def _miswired(
             distinct = abs(command) > least and abs(own - command) > max(
                 0.8 * abs(own), doubt_of_model
             )
+            distinct = distinct and (k == i or not proven[i])  # cables do not swap by themselves
             if not (follows and distinct and abs(estimate.state[1, j]) > 0.05):
                 runs[i, k, 0] = 0.0
                 continue

@@ -92,7 +92,6 @@ class Supervisor:
         for torque in (self._filter.drag, self.monitors.contact.steady):
             torque += self.observer.residual - before
         self.probe, self._braking, self._distrusted = None, None, False
-        self.monitors.motors.on_trial[:] = 0.0
         np.maximum(softening, model.elasticity, out=softening)
 
     def distrust(self) -> None:
@@ -131,8 +130,7 @@ class Supervisor:
         ours = sensing.in_force(t - dt, t)
         if added is None:
             added = 0.0 * ours if applied is None else applied - ours
-        if not dt:
-            self.probe, monitors.motors.on_trial[:] = None, 0.0
+        self.probe = self.probe if dt else None
         if self.probe:
             sent = self.efforts.mean(t - dt, t) + added
             self.probe.record.add(t, checks.readings.sample, sent, dt)
@@ -179,6 +177,7 @@ class Supervisor:
         pressing = contact.bound, 0.0 if self.stopping else contact.allowed
         self._filter.speed_share[0] = contact.speed_share
         self.monitors.motors.wanted[:] = effort
+        self.monitors.motors.on_trial *= bool(self.probe) and not self.stopping
         efforts = effort, self.efforts.last, sensing.in_force(since, until)
         effort, self._commanding = self._filter.limit(*efforts, times_s, *pressing), True
         self.efforts.record(t, effort)
@@ -209,7 +208,7 @@ class Supervisor:
     def stop(self) -> None:
         if self.probe and not self.stopping:
             self.observer.trust(self.probe.so_far())
-            self._distrusted, self.monitors.motors.on_trial[:] = True, 0.0
+            self._distrusted = True
         self.stopping = self.stopping or self._new_stop()
 
     def stop_command(self, t: float, last: bool = False) -> Command:

@@ -53,6 +53,7 @@ def identify(
     amounts[-3 * n :] = np.maximum(amounts - _CAUTION_SIGMAS * spreads, 0.5 * amounts)[-3 * n :]
     amounts[:n] = np.maximum(amounts[:n], _LEAST_SCALE)
     coulomb, viscous = amounts[len(parts) :].reshape(2, n)
+    viscous[elasticity > 1.0] = 0.0  # a spring passes for it
     parameters = amounts[: len(parts)] @ parts
     return VerifiedModel(parameters, gravity, coulomb, viscous, np.zeros(n), elasticity, PROBED)
 
