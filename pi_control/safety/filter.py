@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_control.dynamics.basis import FRICTION_SPEED
 from pi_control.estimation.observer import Estimate, accelerate
 from pi_control.numerics.box_qp import BoxQp, empty_box_qp, solve_box_qp
 from pi_control.numerics.compiled import Array, kernel, zeros
@@ -23,6 +22,7 @@ _BRAKING_SHARE = 0.4  # of the acceleration that full effort gives, on which we 
 # An arm nears its speed limit with this time constant, so that a command that suddenly acts
 # 60 ms late overshoots it by under 30%.
 APPROACH_S = 0.09
+_SLIDING = 0.02  # rad/s or m/s: clear of the noise, or a joint at rest would be credited friction
 _BEARABLE = 0.7  # of full effort, against a contact
 _MOST_ACCELERATION = 1.2  # of what the barrier allows from rest
 
@@ -145,7 +145,7 @@ def _ease_contact(
     v, a, mobility, pressing = bounds.expected[1], bounds.expected[2], 0.0, 0.0
     friction = stack_matrix(1, n)[0]
     for j in range(n):  # a joint that creeps passes on all of its effort
-        friction[j] = estimate.coulomb[j] * (abs(v[j]) > FRICTION_SPEED)
+        friction[j] = estimate.coulomb[j] * (abs(v[j]) > _SLIDING)
     accelerate(estimate, friction, v, estimate.state[2], effort, lag_s, a)
     for j in range(n):
         mobility += contact[j] * dot(estimate.inverse_mass[j], contact, n)
