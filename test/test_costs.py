@@ -108,3 +108,8 @@ def test_a_config_names_its_terms():
     for name in ("no_such_module:fence", "test_costs:no_such_function", "not a name"):
         with pytest.raises(InputError, match="cannot be imported"):
             Controller.from_config("cartpole", costs=[name])
+
+
+def test_a_term_needs_a_name():
+    with pytest.raises(InputError, match="needs a name"):
+        Controller.from_config("cartpole").add_cost(" ", fence)

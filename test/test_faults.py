@@ -104,3 +104,39 @@ def test_a_floating_arm_does_not_drop_its_payload_in_a_stop():
     controller.stop()
     assert np.abs(loop.run(3.0).plant.q - start).max() < 0.05
     assert controller.stopped and controller.holds
+
+
+def test_the_last_effort_of_a_stop_is_free_of_noise():
+    rig = learned(PUMA, 0)
+    rig.sensor = lambda q, v: (q, v + rig.rng.normal(0.0, 0.02, 6))
+    rig.run(0.5).controller.stop()
+    efforts = rig.run(2.0).history(rig.t - 1.0).effort
+    off = np.abs(rig.controller.let_go(rig.t) - efforts.mean(axis=0))
+    assert (off < 0.3 * efforts.std(axis=0)).all()
+
+
+def test_a_stop_stays_stable_when_the_payload_is_taken_away():
+    rig = learned(LIGHT, 0)
+    rig.set_payload(0.8)
+    wander(rig, 6).controller.stop()
+    assert not rig.controller.fault
+    rig.run(0.5).set_payload(0.0)
+    assert np.abs(rig.run(2.0).history(rig.t - 0.5).v).max() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_picked_up_payload_is_not_taken_for_a_delay(seed):
+    rig, delays_s = learned(LIGHT, seed), []
+    rig.set_payload(0.4)
+    sensing = rig.controller._supervisor.sensing
+    rig.run(0.8, np.add(LIGHT.home, 0.4), until=lambda: delays_s.append(sensing.delay_s))
+    assert max(delays_s) < 0.005 and not rig.controller.fault
+
+
+def test_a_reversed_light_wrist_is_cut_under_a_saved_model():
+    rig = learned(LIGHT, 0, 0.0)
+    rig.place([0.0, -0.6, 1.3, 0.87])  # the hand hangs
+    rig.motors = times(-1.0, 3)
+    seen = rig.run(1.0, rig.q + 0.5 * np.eye(4)[3]).history()
+    assert "'wrist' moves against" in rig.controller.fault
+    assert (np.abs(seen.v) < 1.5 * rig.robot.max_velocity).all()

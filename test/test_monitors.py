@@ -198,3 +198,22 @@ def test_a_model_that_breaks_down_leaves_the_stop_to_the_urdf():
     assert "absurd" in rig.run(2 * DT).supervisor.fault
     rig.supervisor.stop()
     np.testing.assert_allclose(rig.run(1.0).plant.q, PUMA_POSE, atol=0.02)
+
+
+def test_the_filter_changes_only_the_effort_of_a_joint_at_its_bound():
+    rig = Guarded().run(0.1)
+    rig.supervisor.monitors.motors.answered[:] = 1.0
+    wanted = rig.body.torque(rig.plant.q, REST, REST) + 20.0 * np.eye(6)[5]
+    sent = rig.supervisor.limit(rig.t, wanted).effort
+    np.testing.assert_allclose(sent[:5], wanted[:5], atol=1e-9)
+    assert 5.0 < sent[5] < wanted[5] - 1.0
+
+
+def test_a_model_whose_inertia_is_negative_here_still_guards():
+    rig = Guarded()
+    model = rig.supervisor.model
+    rig.supervisor.trust(model._replace(parameters=np.append(model.parameters[:-1], -0.01)))
+    rig.run(0.1).supervisor.stop()
+    estimate = rig.run(1.0).supervisor.observer.estimate
+    assert np.linalg.eigvalsh(estimate.inverse_mass).min() > 0.0
+    assert np.abs(rig.plant.q - PUMA_POSE).max() < 0.05

@@ -52,8 +52,8 @@ class SafetyFilter:
         limits, n = np.column_stack([robot.max_effort, robot.max_effort_rate]), len(joints)
         drag, missed, expected, self.speed_share = *zeros(n, n, (3, n)), np.ones(1)
         shared = motors.answered, motors.cut, motors.on_trial, softening
-        own = drag, missed, expected, self.speed_share, empty_box_qp(len(limits))
-        self._bounds = _Bounds(estimate, joints, limits, *shared, *own, is_arm)
+        own, projection = (drag, missed, expected, self.speed_share), empty_box_qp(len(limits))
+        self._bounds = _Bounds(estimate, joints, limits, *shared, *own, projection, is_arm)
         self.expected, self.drag = self._bounds.expected, self._bounds.drag
 
     def limit(

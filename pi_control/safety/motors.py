@@ -68,7 +68,7 @@ class MotorMonitor:
         robot, estimate, timers = self._robot, self._estimate, self._timers
         if error is not None:
             state = self._runs, self._doubt, self.cut
-            if (pair := _miswired(estimate, robot.max_effort, error, dt, stopping, *state)) >= 0:
+            if (pair := _miswired(estimate, self._limits, error, dt, stopping, *state)) >= 0:
                 return miswiring(robot, *divmod(pair, len(self.cut)))
         bounds = self._limits, noise, dt, patience_s
         if not _run_timers(estimate, self.wanted, *bounds, self.answered, timers):
@@ -126,7 +126,7 @@ def _run_timers(
 @kernel
 def _miswired(
     estimate: Estimate,
-    max_effort: Array,
+    limits: Array,
     error: Array,
     dt: float,
     stopping: bool,
@@ -139,46 +139,59 @@ def _miswired(
     Such a motor is first cut on trial. A force from outside can look the same for a moment, but
     it does not end with the cut, and the motor then gets its effort back.
     """
-    m, proven, cut_s, residual_then = len(max_effort), doubt[0], doubt[1], doubt[2]
+    m, proven, cut_s, residual_then = len(cut), doubt[0], doubt[1], doubt[2]
     found = -1
     for i, j in enumerate(estimate.actuated):
-        own = estimate.efforts[1, j]
-        delivered = own - estimate.state[2, j]
-        least = _LEAST_EFFORT * max_effort[i] + estimate.coulomb[j]
-        if abs(own) > 3.0 * estimate.coulomb[j] + 0.3 * least and abs(
-            estimate.state[2, j]
-        ) < _MISMATCH * abs(own):
-            proven[i] = 1.0
-        brisk = abs(estimate.state[1, j]) > _BRISK and abs(own) > 0.5 * estimate.coulomb[j]
-        if brisk and abs(estimate.state[2, j]) < min(error[j], abs(own)):
+        if _obeys(estimate, j, limits[0, i], error[j]):
             proven[i] = 1.0
         if 0.0 < cut_s[i] < _TRIAL_S <= cut_s[i] + dt:
             cut[i] = abs(estimate.state[2, j]) < _MISMATCH * residual_then[i]
             found = m * i + int(doubt[3, i]) if cut[i] and found < 0 else found
         cut_s[i] += dt * (cut_s[i] > 0.0)
-        # Before its first motion, miswiring is likelier than a force that mimics it.
-        least, doubt_of_model = (
-            (least, 2.0 * error[j]) if proven[i] else (0.1 * least + estimate.coulomb[j], 0.0)
-        )
         for k in range(0 if cut[i] or cut_s[i] or (proven[i] and not stopping) else m):
-            command = -own if k == i else estimate.efforts[1, estimate.actuated[k]]
-            follows = abs(delivered - command) < _MISMATCH * min(abs(command), abs(own - command))
-            distinct = abs(command) > least and abs(own - command) > max(
-                0.8 * abs(own), doubt_of_model
-            )
-            distinct = distinct and (k == i or not proven[i])  # cables do not swap by themselves
-            if not (follows and distinct and abs(estimate.state[1, j]) > 0.05):
-                runs[i, k, 0] = 0.0
-                continue
-            runs[i, k, 1] = min(runs[i, k, 1], abs(command)) if runs[i, k, 0] else abs(command)
-            runs[i, k, 0] += dt
-            if (
-                runs[i, k, 0] > _MISWIRED_S[int(proven[i])]
-                and abs(command) > _GROWTH * runs[i, k, 1]
-            ):
+            size = _followed(estimate, i, k, limits[0, i], error[j], proven[i] > 0.0)
+            run = runs[i, k]
+            run[1] = min(run[1], size) if run[0] else size
+            run[0] = run[0] + dt if size else 0.0
+            patient = proven[i] > 0.0 and abs(estimate.state[1, j]) < _RACING * limits[1, i]
+            if run[0] > _MISWIRED_S[int(patient)] and size > _GROWTH * run[1]:
                 for each in (i, k):
                     cut[each], cut_s[each] = 1.0, 1e-9
                     residual_then[each] = abs(estimate.state[2, estimate.actuated[each]])
                 doubt[3, i], doubt[3, k] = k, i
                 break
     return found
+
+
+@kernel
+def _obeys(estimate: Estimate, j: int, full: float, error: float) -> bool:
+    """Whether joint j proves its motor's sign: by bearing a large effort, or by moving its way."""
+    own, missed, coulomb = (
+        abs(estimate.efforts[1, j]),
+        abs(estimate.state[2, j]),
+        estimate.coulomb[j],
+    )
+    bears = own > 3.0 * coulomb + 0.3 * (_LEAST_EFFORT * full + coulomb)
+    way = math.copysign(1.0, estimate.efforts[1, j] - estimate.bias[j])
+    brisk = way * estimate.state[1, j] > _BRISK and own > 0.5 * coulomb
+    return bool((bears and missed < _MISMATCH * own) or (brisk and missed < min(error, own)))
+
+
+@kernel
+def _followed(estimate: Estimate, i: int, k: int, full: float, error: float, proven: bool) -> float:
+    """The size of k's command if motor i delivers that, or its own reversed if k is i; else 0.
+
+    Until a motor is proven, miswiring is likelier than a force that mimics it, so less evidence
+    will do. Afterwards it may still fail, but cables do not swap by themselves.
+    """
+    j = estimate.actuated[i]
+    own, least = estimate.efforts[1, j], _LEAST_EFFORT * full + estimate.coulomb[j]
+    command = -own if k == i else estimate.efforts[1, estimate.actuated[k]]
+    size, gap = abs(command), abs(own - command)
+    follows = abs(own - estimate.state[2, j] - command) < _MISMATCH * min(size, gap)
+    if proven:
+        clear = k == i and size > least and gap > 2.0 * error
+    else:
+        clear = size > 0.1 * least + estimate.coulomb[j]
+    moves = abs(estimate.state[1, j]) > 0.05
+    return float(size) if follows and clear and moves and gap > 0.8 * abs(own) else 0.0
