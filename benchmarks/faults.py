@@ -64,7 +64,8 @@ def learn(job: tuple[str, int]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=len(SEEDS))
-    parser.add_argument("cases", nargs="*", default=[*CASES, "hours"])
+    everything = ["hours" if case == "working" else case for case in CASES]  # at full length
+    parser.add_argument("cases", nargs="*", default=everything)
     cases, seeds = (arguments := parser.parse_args()).cases, arguments.seeds
     in_parallel(learn, [(arm, SEEDS[0] + k) for arm in ARMS for k in range(2)])
     header("Case", "Worst run (limit)", f"Runs of {seeds} an arm that miss a limit")

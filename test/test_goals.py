@@ -120,3 +120,11 @@ def test_a_stored_swing_up_warm_starts_the_next():
         controller.step(0.0, [0.0, 0.0], [0.0, 0.0])
         costs.append(controller.plan.cost)
     assert costs[0] < costs[1]
+
+
+def test_a_fast_trajectory_is_followed_from_its_first_step():
+    loop = Loop(*simulated("puma560")).probe().wander(4.0, PUMA_POSE).run(1.0, PUMA_POSE)
+    loop.controller.set_trajectory([0.6, 1.2], [PUMA_POSE + 0.4, PUMA_POSE])
+    share = np.linspace(0.0, 1.0, 31)[1:, None]
+    wanted = PUMA_POSE + 0.4 * (3 * share**2 - 2 * share**3)
+    assert np.abs(loop.run(0.6).positions[-30:] - wanted).max() < 0.01

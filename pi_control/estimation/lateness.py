@@ -29,15 +29,11 @@ class Lateness:
         self._smoothed = np.zeros((2, len(_CANDIDATES_S), len(max_effort)))
         # Recent means: of the squared error of each, of that error times a payload's torque, and
         # of that torque squared. And the error that is left beside the likeliest payload.
-        self._moments, self._errors = (
-            np.zeros((3, len(_CANDIDATES_S))),
-            np.zeros(len(_CANDIDATES_S)),
-        )
+        self._moments = np.zeros((3, len(_CANDIDATES_S)))
+        self._errors = np.zeros(len(_CANDIDATES_S))
         self.late_s, self._best = 0.0, 0  # beyond the delay that is known
-        self.spread_s, self.payload_changes = (
-            _SPREADS_S[0],
-            False,
-        )  # more inertia looks like a delay
+        self.spread_s = _SPREADS_S[0]
+        self.payload_changes = False  # more inertia looks like a delay
         self.reset()
 
     def reset(self) -> None:

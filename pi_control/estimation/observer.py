@@ -68,10 +68,8 @@ class DisturbanceObserver:
         self.q, self.v, self.residual = self.estimate.state
         self._rest, self.time = np.zeros(n), math.nan
         self._install(model)
-        poses = [
-            self.body.mass_matrix(q) + np.diag(model.unknown_rotor * 1e-6)
-            for q in robot.sample_positions(_POSES)
-        ]
+        speck = 1e-6 * np.diag(model.unknown_rotor)  # a link of an arm may be massless
+        poses = [self.body.mass_matrix(q) + speck for q in robot.sample_positions(_POSES)]
         lightest = 1.0 / np.linalg.inv(poses).diagonal(axis1=1, axis2=2).max(axis=0)
         self.estimate.least_inertia[:] = _LEAST_SHARE * lightest
 
@@ -133,10 +131,8 @@ def _read(estimate: Estimate, dt: float) -> None:
     # A learned mass matrix was valid where it was verified, but need not be so here.
     for _ in range(_MOST_PADDINGS):
         for i in range(n):
-            estimate.bias[i], estimate.padding[i] = (
-                body.torque[body.order[i]],
-                share * estimate.least_inertia[i],
-            )
+            estimate.bias[i] = body.torque[body.order[i]]
+            estimate.padding[i] = share * estimate.least_inertia[i]
             for j in range(n):
                 inverse_mass[i, j] = body.mass[body.order[i], body.order[j]]
             inverse_mass[i, i] += estimate.unknown_rotor[i] + estimate.padding[i]

@@ -33,7 +33,7 @@ class _Readings(Struct):
     speed: Array  # (n,) by its positions
     miss: Array  # (n,) by how much a position usually misses the one expected
     resolution: Array  # (n,) the least step that a position has made
-    memory: Array  # (1,) samples in that mean, the first guess included
+    memory: Array  # (1,) samples in the mean `miss`, the first guess included
     jitter: Array  # (2, n) the velocity's last step, and about the σ of its noise
     offset: Array  # (n,) by which each encoder has jumped
     comparison: Array  # (2, n) recent travel that the velocity does not show, and all travel

@@ -210,17 +210,18 @@ def _keep_to_barriers(bounds: _Bounds, effort: Array, lag_s: float) -> None:
         # Friction may slow a joint as fast as it likes: to offset it would be to push.
         loss = max(loss, -coasting[j]) if v[j] > 0.0 else loss
         gain = max(gain, coasting[j]) if v[j] < 0.0 else gain
-        least, most = -loss, gain
         if abs(v[j]) > speed:  # the model is wrong, so brake as hard as the lag allows
             over = (math.copysign(speed, v[j]) - v[j]) / (2.0 * lag)
             for k in range(len(q)):
                 over += estimate.inverse_mass[j, k] * (estimate.state[2, k] - bounds.missed[k])
-            least, most = (least, min(most, over)) if v[j] > 0.0 else (max(least, over), most)
-            least, most = (min(least, most), most) if v[j] > 0.0 else (least, max(least, most))
-        most = min(most, _allowed_acceleration(up, late_s, easing_s))
-        least = max(min(least, most), -_allowed_acceleration(down, late_s, easing_s))
-        qp.low[i] = 0.0 if useless[i] else least - a[j]
-        qp.high[i] = 0.0 if useless[i] else max(least, most) - a[j]
+            if v[j] > 0.0:
+                gain, loss = min(gain, over), max(loss, -over)
+            else:
+                gain, loss = max(gain, over), min(loss, -over)
+        gain = min(gain, _allowed_acceleration(up, late_s, easing_s))
+        loss = min(max(loss, -gain), _allowed_acceleration(down, late_s, easing_s))
+        qp.low[i] = 0.0 if useless[i] else -loss - a[j]
+        qp.high[i] = 0.0 if useless[i] else max(gain, -loss) - a[j]
         needed = needed or not qp.low[i] <= 0.0 <= qp.high[i]
         for k in range(m):
             driven = not (useless[i] or useless[k])

@@ -20,14 +20,10 @@ class GainBounds:
     def __init__(self, robot: Robot, sensing: Sensing, measured: Array) -> None:
         """`measured` is the softening that oscillations have called for."""
         self._sensing, self._measured, self._bare = sensing, measured, RigidBody(robot)
-        self._links, self._order = (
-            self._bare.parameters()[: -len(measured)],
-            np.argsort(robot.order),
-        )
+        self._links = self._bare.parameters()[: -len(measured)]
+        self._order = np.argsort(robot.order)
         self._model: VerifiedModel | None = None
-        self.lags = np.ones(
-            len(measured)
-        )  # by which the filter and the stop stretch the loop's lag
+        self.lags = np.ones(len(measured))  # by which the filter and the stop stretch the lag
         self._unloading = 1.0
 
     def look(self) -> None:
@@ -35,16 +31,15 @@ class GainBounds:
         observer, links = self._sensing.observer, self._links
         if observer.model is not self._model:
             self._model = observer.model
-            rotors = (
-                self._model.parameters[len(links) :].clip(0.0)
-                + self._model.unknown_rotor[self._order]
-            )
+            rotors = self._model.parameters[len(links) :].clip(0.0)
+            rotors += self._model.unknown_rotor[self._order]
             self._bare.set_parameters(np.append(links, rotors))
         shares = np.nan_to_num(observer.estimate.inverse_mass @ self._bare.mass_matrix(observer.q))
         least = _GAIN_MARGIN * np.linalg.eigvals(shares).real.min()
         self._unloading = 1.0 / min(max(least, 1.0 / _GENTLEST), 1.0)
 
     def update(self) -> None:
+        """Call before each command."""
         np.maximum(self._measured, self._unloading, out=self.lags)
 
     def softening(self, mass_matrix: Array, delay_s: float, force_share: float) -> Array:

@@ -62,6 +62,8 @@ class ForwardBackward:
             after = plan.cost - plan.unavoidable_cost
             derailed = not after < _DERAILED * before + _ARRIVED * problem.cost.dt
             self._idle_steps = 0 if after < _PROGRESS * before else self._idle_steps + 1
+            # From a plan at rest, a fast trajectory is many short steps away.
+            derailed = derailed or (plan.step_size < 1.0 and self._tracks(problem))
         if plan is None or derailed:
             fresh = self._follow_best(self._first_guess(problem, random=False), problem, 0)
             fresh = self._improve(fresh, problem, in_budget)
@@ -84,7 +86,7 @@ class ForwardBackward:
         return plan
 
     def _first_guess(self, problem: PlanningProblem, random: bool) -> Plan:
-        """The holding effort, plus blocks of random effort if asked."""
+        """The holding effort, plus blocks of random effort if asked; or along a trajectory."""
         model, knots = self._model, len(problem.cost.reference) - 1
         plan, (q, v, u, *_) = Plan(knots, model.n, model.m), model.layout
         plan.path.states[:] = problem.start.state
@@ -97,10 +99,23 @@ class ForwardBackward:
         elif model.m == model.n:
             # Open loop, the slightest error lets an arm fall: damp it until a sweep has gains.
             mass, actuated = model.mass_matrix(problem.start.state[q]), model.robot.actuated
-            plan.policy.gains[:, :, v] = -0.3 / problem.cost.dt * mass[actuated]
+            rate = 0.3 / problem.cost.dt
+            plan.policy.gains[:, :, v] = -rate * mass[actuated]
             plan.path.jacobians[:, :, u] = np.linalg.inv(mass)[:, actuated]
             plan.path.states[:, v] = 0.0
+            if self._tracks(problem):  # by computed torque, critically damped
+                wanted_q, wanted_v, wanted_a = np.split(problem.cost.reference, 3, axis=1)
+                start = problem.start.state[q]
+                turns = start - wanted_q[0] - model.robot.difference(start, wanted_q[0])
+                plan.path.states[:, q], plan.path.states[:, v] = wanted_q + turns, wanted_v
+                plan.path.accelerations[:] = wanted_a[:-1]
+                plan.policy.gains[:, :, q] = 0.25 * rate * plan.policy.gains[:, :, v]
         return plan
+
+    def _tracks(self, problem: PlanningProblem) -> bool:
+        """Whether the reference moves, and a motor on each joint can follow it."""
+        model = self._model
+        return model.m == model.n and bool(problem.cost.reference[:, model.layout.v].any())
 
     def _from_warm_start(self, states: Array, efforts: Array, gains: Array) -> Plan:
         plan, layout = Plan(len(states), self._model.n, self._model.m), self._model.layout
