@@ -68,10 +68,8 @@ class Stop:
         if math.isnan(self._began):
             self._began = self._moving_at = self._time = t
         observer, motors, dt = self._observer, self._robot.actuated, max(t - self._time, 0.0)
-        self._time, mass = (
-            t,
-            observer.body.mass_matrix(observer.q) + np.diag(observer.estimate.padding),
-        )
+        self._time = t
+        mass = observer.body.mass_matrix(observer.q) + np.diag(observer.estimate.padding)
         damping = min(_DAMPING / lag_s, _MOST_DAMPING_PER_S[not self.holds]) / self._softening
         driven = np.ones(len(v))
         driven[motors] -= self._cut  # the others do not chase a joint whose motor is off

@@ -70,11 +70,9 @@ class Hold:
         gained = -gains @ (damping / 4.0 * dt * error * (error * v >= 0.0))
         load[:] = np.clip(weight + load + gained, -self._full, self._full) - weight
         effort = weight + load + holding
-        tried = effort * np.sign(-v) > self._enough
-        self._failing_at = np.where(
-            tried & (self._failing_at > 0.0), self._failing_at, np.abs(v) * tried
-        )
-        fails = tried & (np.abs(v) > _SLOWING * self._failing_at)
+        tried, speed = effort * np.sign(-v) > self._enough, np.abs(v)
+        self._failing_at = tried * np.where(self._failing_at > 0.0, self._failing_at, speed)
+        fails = tried & (speed > _SLOWING * self._failing_at)
         self.failing_s = (self.failing_s + dt) * fails
         return effort
 
