@@ -24,6 +24,7 @@ from pi_control.numerics.compiled import Array
 from pi_control.robot.rigid_body import LINK_PARAMETERS, RigidBody
 from pi_control.robot.robot import Robot
 
+_PROBE_SPEED = 0.15  # rad/s or m/s, typically
 _POSES = 12
 _MAX_MONOMIALS_PER_JOINT = 72
 _SIGNAL_SHARE = {"urdf": 0.003, "inertia": 0.07, "none": 0.15}  # of the torque scale
@@ -141,7 +142,9 @@ def build_prior(name: str, robot: Robot, body: RigidBody, floats: bool) -> Prior
 
 def measured_prior(prior: Prior, robot: Robot, q: Array, measured: VerifiedModel) -> Prior:
     """With what a probe at q has measured. It was too slow to make viscous friction certain."""
-    parameters, friction = measured.parameters, np.append(measured.coulomb, measured.viscous)
+    # At the probe's speeds, half of the Coulomb friction can pass for viscous.
+    viscous = np.maximum(measured.viscous - 0.5 * measured.coulomb / _PROBE_SPEED, 0.0)
+    parameters, friction = measured.parameters, np.append(measured.coulomb, viscous)
     n, rigid, body = len(q), prior.lift.shape[1], RigidBody(robot)
     body.set_parameters(parameters)
     masses = np.array([body.mass_matrix(pose) for pose in robot.sample_positions(_POSES)])

@@ -33,7 +33,7 @@ class Lateness:
         self._errors = np.zeros(len(_CANDIDATES_S))
         self.late_s, self._best = 0.0, 0  # beyond the delay that is known
         self.spread_s = _SPREADS_S[0]
-        self.payload_changes = False  # more inertia looks like a delay
+        self.payload_changes = False  # more inertia looks like a delay, so ask for more evidence
         self.reset()
 
     def reset(self) -> None:
@@ -51,10 +51,10 @@ class Lateness:
         `added` (m,) is the effort that has acted beside our commands.
         """
         state = self._smoothed, self._moments, self._errors, self._best
-        best = _compare(
-            self._estimate, self._efforts.rows, self._max_effort, added, sent_at, dt, *state
+        better = _BETTER ** (2 if self.payload_changes else 1)
+        self._best = _compare(
+            self._estimate, self._efforts.rows, self._max_effort, added, sent_at, dt, better, *state
         )
-        self._best = min(best, self._best) if self.payload_changes else best
         self.late_s = float(_CANDIDATES_S[self._best])
         if self._errors[-1] > 10.0 * _BETTER * (self._errors[self._best] + _LEAST_ERROR**2):
             self.spread_s = _SPREADS_S[1]
@@ -68,6 +68,7 @@ def _compare(
     added: Array,
     t: float,
     dt: float,
+    better: float,
     smoothed: Array,
     moments: Array,
     errors: Array,
@@ -93,7 +94,7 @@ def _compare(
     for d in range(len(errors) - 1):
         least = d if errors[d] < errors[least] else least
     if (
-        errors[best] > _BETTER * errors[least] + _LEAST_ERROR**2
+        errors[best] > better * errors[least] + _LEAST_ERROR**2
         and errors[-1] > _BETTER * errors[least] + _LEAST_ERROR**2
     ):
         return least

@@ -63,7 +63,7 @@ class Monitors:
         self._stopping_s = (self._stopping_s + dt) * stopping
         sensing.moves_freely = self._is_arm and tried and not expected
         frozen = self._frozen(pushed, math.inf if expected else self._stopping_s)
-        if fault := self.motors.watch(dt, noise, patience_s, error, stopping) or frozen:
+        if fault := self.motors.watch(dt, sensing.v, noise, patience_s, error, stopping) or frozen:
             return fault
         if collides:
             return (

@@ -16,6 +16,7 @@ _MAX_UNANSWERED_S = 0.5
 _MISMATCH, _GROWTH = 0.4, 1.5  # of a command that a motor follows; by which it must have grown
 _MISWIRED_S = 0.01, 0.07  # and for how long: once it is proven, longer than a command can be late
 _TRIAL_S = 0.05  # without effort, in which a miswired motor's residual fades
+_MOVING = 0.05  # rad/s or m/s
 _BRISK = 0.3  # rad/s or m/s: a motor that gets so fast as the model says is wired rightly
 _LEAST_EFFORT = 0.03  # of the limit, beyond friction, from which its effect can be judged
 
@@ -59,16 +60,22 @@ class MotorMonitor:
         self._timers[0], self.on_trial[:] = math.nan, 0.0
 
     def watch(
-        self, dt: float, noise: Array, patience_s: float, error: Array | None, stopping: bool
+        self,
+        dt: float,
+        v: Array,
+        noise: Array,
+        patience_s: float,
+        error: Array | None,
+        stopping: bool,
     ) -> str:
-        """Call after each sample, with the `noise` (n,) of position. Returns the fault, if any.
+        """Call after each sample, with its v and the `noise` (n,) of position. Returns the fault, if any.
 
         `error` (n,) bounds the model's torque error; it is None if the inertia is not known.
         """
         robot, estimate, timers = self._robot, self._estimate, self._timers
         if error is not None:
             state = self._runs, self._doubt, self.cut
-            if (pair := _miswired(estimate, self._limits, error, dt, stopping, *state)) >= 0:
+            if (pair := _miswired(estimate, v, self._limits, error, dt, stopping, *state)) >= 0:
                 return miswiring(robot, *divmod(pair, len(self.cut)))
         bounds = self._limits, noise, dt, patience_s
         if not _run_timers(estimate, self.wanted, *bounds, self.answered, timers):
@@ -126,6 +133,7 @@ def _run_timers(
 @kernel
 def _miswired(
     estimate: Estimate,
+    v: Array,
     limits: Array,
     error: Array,
     dt: float,
@@ -150,6 +158,7 @@ def _miswired(
         cut_s[i] += dt * (cut_s[i] > 0.0)
         for k in range(0 if cut[i] or cut_s[i] or (proven[i] and not stopping) else m):
             size = _followed(estimate, i, k, limits[0, i], error[j], proven[i] > 0.0)
+            size *= abs(v[j]) > _MOVING  # as sensed: the model would have a braked joint move
             run = runs[i, k]
             run[1] = min(run[1], size) if run[0] else size
             run[0] = run[0] + dt if size else 0.0
@@ -193,5 +202,4 @@ def _followed(estimate: Estimate, i: int, k: int, full: float, error: float, pro
         clear = k == i and size > least and gap > 2.0 * error
     else:
         clear = size > 0.1 * least + estimate.coulomb[j]
-    moves = abs(estimate.state[1, j]) > 0.05
-    return float(size) if follows and clear and moves and gap > 0.8 * abs(own) else 0.0
+    return float(size) if follows and clear and gap > 0.8 * abs(own) else 0.0

@@ -18,6 +18,7 @@ _CAUTION_SIGMAS = 1.0
 _LINK_SPREAD = 0.15  # of each link's scale from the common one
 _LEAST_SCALE = 0.1  # of the URDF's mass
 _ELASTIC, _MOST_ELASTIC = 0.45, 10.0  # of the links' inertia: a joint that shows less has a spring
+_MISFIT = 1.5  # times the error of the joint's own fit, that the rigid body must then have
 _ROTOR_SPREAD = 0.2  # of a rotor inertia that was given
 _WRONG_MOUNT = 0.3  # of the weight, left unexplained, from which other mounts are tried
 _MOUNTS = [
@@ -42,14 +43,16 @@ def identify(
     body.gravity = gravity
     elasticity, given = np.ones(n), urdf.parameters[-n:][robot.order]
     inertias = np.array([fit.inertia for fit in fits.values()])
-    amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full, given)
+    amounts, spreads, misses = _fit(body, parts, windows, windows.efforts[delay], full, given)
     rigid = (body.mass_regressor(q) @ (amounts[: len(parts)] @ parts)).diagonal()[known]
-    elasticity[known] = np.where(
-        inertias < _ELASTIC * rigid, np.minimum(2.0 * rigid / inertias, _MOST_ELASTIC), 1.0
-    )
+    # Coaxial joints can seem light too, but a rigid body then explains them as well.
+    sizes = np.array([windows.efforts[delay][windows.slides[:, j], j].std() for j in known])
+    own_misses = sizes * np.sqrt([fit.unexplained for fit in fits.values()])
+    elastic = (inertias < _ELASTIC * rigid) & (misses[known] > _MISFIT * own_misses)
+    elasticity[known] = np.where(elastic, np.minimum(2.0 * rigid / inertias, _MOST_ELASTIC), 1.0)
     if elasticity.max() > 1.0:  # it is rigid only over longer times
         windows = record.longer_windows()
-        amounts, spreads = _fit(body, parts, windows, windows.efforts[delay], full, given)
+        amounts, spreads, _ = _fit(body, parts, windows, windows.efforts[delay], full, given)
     amounts[-3 * n :] = np.maximum(amounts - _CAUTION_SIGMAS * spreads, 0.5 * amounts)[-3 * n :]
     amounts[:n] = np.maximum(amounts[:n], _LEAST_SCALE)
     coulomb, viscous = amounts[len(parts) :].reshape(2, n)
@@ -82,8 +85,10 @@ def _mount(
 
 def _fit(
     body: RigidBody, parts: Array, windows: Windows, efforts: Array, full: Array, rotors: Array
-) -> tuple[Array, Array]:
-    """How much there is of each of `parts`, then of each friction; and how sure that is."""
+) -> tuple[Array, Array, Array]:
+    """How much there is of each of `parts`, then of each friction; how sure that is; and the RMS
+    effort (n,) that is left unexplained.
+    """
     n, unit = len(full), np.eye(len(full))
     rigid = (
         np.array([body.regressor(*motion) for motion in zip(*windows[:3], strict=True)]) @ parts.T
@@ -119,4 +124,4 @@ def _fit(
         misses = np.ma.array(rows @ amounts - efforts, mask=~windows.slides)
         noise = misses.std(axis=0).filled(0.0) + 1e-4 * full
     covariance = np.linalg.pinv(matrix.T @ matrix / np.outer(sizes, sizes), hermitian=True)
-    return amounts, np.sqrt(covariance.diagonal()) / sizes
+    return amounts, np.sqrt(covariance.diagonal()) / sizes, noise
