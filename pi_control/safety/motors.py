@@ -68,7 +68,7 @@ class MotorMonitor:
         error: Array | None,
         stopping: bool,
     ) -> str:
-        """Call after each sample, with its v and the `noise` (n,) of position. Returns the fault, if any.
+        """Call after each sample, with its v and the `noise` (n,) of position. Returns any fault.
 
         `error` (n,) bounds the model's torque error; it is None if the inertia is not known.
         """
