@@ -36,13 +36,19 @@ ENDINGS = {
     "SIGTERM": ("node", signal.SIGTERM),
     "watchdog killed": ("watchdog", signal.SIGKILL),
 }
-HANGS_A_ROUND, MISSED_S = 3, 2.0
+HANGS_A_ROUND, MISSED_S, PLAY_M_PER_N = 3, 2.0, 0.002
 latencies_ms: dict[str, list[float]] = defaultdict(list)
 
 
 def pushes(bench: Bench) -> bool:
     recent = [effort[0] for t, effort in bench.commands[-3:] if t > time.time() - 0.05]
     return len(recent) == 3 and min(recent) > 9.0
+
+
+def with_play(bench: Bench, state: Any) -> list[Any]:
+    """The clamp gives a little, or the controller would find that its commands go nowhere."""
+    state.position[0] += PLAY_M_PER_N * (bench.commands[-1][1][0] if bench.commands else 0.0)
+    return [state]
 
 
 def measure(bench: Bench, name: str, fault: Callable[[], Any]) -> None:
@@ -61,6 +67,7 @@ def measure(bench: Bench, name: str, fault: Callable[[], Any]) -> None:
 
 
 def run_round(bench: Bench, ending: str) -> None:
+    bench.edit = lambda state: with_play(bench, state)
     estop = bench.node.create_publisher(Bool, "pi_controller/estop", 1)
     controller = bench.start(autostart=True, **SETTINGS)
     bench.until(lambda: bench.status.get("state") == "inactive", 300)

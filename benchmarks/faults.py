@@ -3,7 +3,7 @@
 python benchmarks/faults.py [--seeds N] [CASE ...]
 
 It needs the `benchmark` extra. The case `hours` works each arm for 10 minutes. All cases with 20
-seeds take about 40 minutes on two cores.
+seeds take about 30 minutes on two cores.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Default settings on arms that nothing was tuned for: the probe, then a 2 s reach.
+"""Default settings on arms with no config of their own: the probe, then a 2 s reach.
 
 Each plant has masses off by up to 30%, a payload and friction. A geared one also has rotor
 inertias that its URDF lacks. A direct one has none.
