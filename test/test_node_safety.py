@@ -58,14 +58,15 @@ def test_commands_that_go_nowhere_are_a_fault_at_under_half_effort(make_bench):
 
 def test_activation_is_refused_beside_another_source_of_commands(bench):
     stranger = bench.node.create_publisher(Float64MultiArray, "commands", 1)
-    bench.start(goal=[0.0, 0.0])
+    rest = {"goal": [0.0, 0.0], "excitation": 0.0}  # so that neither has another cause to stop
+    bench.start(**rest)
     assert bench.change("configure")
     assert not bench.change("activate")
     assert "bench also publishes on" in bench.log()
     bench.node.destroy_publisher(stranger)
     bench.until(lambda: bench.change("activate"))
 
-    bench.start(autostart=True)  # the same launch once more, so with the same name
+    bench.start(autostart=True, **rest)  # the same launch once more, so with the same name
     bench.until(lambda: "Another controller commands" in bench.log(), 60)
 
 

@@ -248,6 +248,8 @@ class ControlLoop:
         self._dither = self._excitation.effort(now, start.state, share, self._dt)
         if supervisor.is_arm:
             noise, friction = pipeline.filter.noise.std, supervisor.model.coulomb
+            # An oscillation lowers the gains of the joints nearby too, so they jump further.
+            noise = noise[self.robot.layout.q] * supervisor.monitors.softening.max() ** 0.5
             holding = supervisor.holding_effort()
             self._settling.update(
                 self._mpc.resting_pose, start.state, noise, holding, friction, self._dt

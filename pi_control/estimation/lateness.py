@@ -20,7 +20,7 @@ _SPREADS_S = 0.015, 0.004  # until the effort has jumped, and once its timing ha
 _MEMORY_S = 0.1
 _BETTER = 3.0  # times less squared error, from which another delay is taken
 _ASSUMED_ERROR = 0.3  # of full effort, of all other delays, once one has been measured
-_LEAST_ERROR = 0.02  # of full effort
+_LEAST_ERROR = 0.03  # of full effort
 
 
 class Lateness:
