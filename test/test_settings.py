@@ -99,12 +99,15 @@ def test_tuning_acts_at_once_and_keeps_the_warm_start():
 
 
 @pytest.mark.parametrize("rig", ["cartpole", "puma560"])
-def test_both_ends_of_every_live_range_give_finite_efforts_in_the_limits(rig):
+@pytest.mark.parametrize("touches", [False, True])
+def test_both_ends_of_every_live_range_give_finite_efforts_in_the_limits(rig, touches):
     loop, rng = Loop(*simulated(rig, refit_period=100)), np.random.default_rng(0)
-    loop.controller.tune(expect_contact=True)  # the payload outweighs the least `max_contact_force`
+    loop.controller.tune(expect_contact=touches)
     name = loop.controller.joints[0]
     live = {**PARAMETERS, f"joint.{name}.weight": JOINT_PARAMETERS["weight"]}
     ranges = {key: p.bounds for key, p in live.items() if p.live and p.bounds and key != "sweeps"}
+    if not touches:  # the payload outweighs the least of it, which is rightly a fault
+        del ranges["max_contact_force"]
     for _ in range(40):
         loop.controller.tune(**{key: bounds[rng.integers(2)] for key, bounds in ranges.items()})
         loop.run(0.04)
